@@ -1,0 +1,96 @@
+"""Fixtures for the end-to-end tests. tests/lab/__init__.py draws the network.
+
+    @pytest.mark.flags("--masquerade-all")
+    def test_pods_are_masqueraded(w):
+        s = w.service([w.c])
+        w.expect(w.client, s.ip, 80, "c")
+        assert w.client.ask(s.ip, 80) == ("c:8080", w.n1.ip)
+
+Run as root: /usr/bin/python3 -m pytest tests/e2e/test_packets.py -k hairpin
+"""
+
+import contextlib
+import os
+from pathlib import Path
+
+import pytest
+
+from lab import Lab, World
+
+ROOT = Path(__file__).resolve().parents[2]
+LOG_TAIL = 4000
+WORLDS = pytest.StashKey()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--proxy", choices=("sluice", "kube-proxy"), default="sluice",
+                     help="kube-proxy checks the tests themselves, less those marked sluice_only")
+    parser.addoption("--build", type=Path, default=os.environ.get("SLUICE_BUILD", ROOT / "build"),
+                     help="the folder of Sluice's executables (default: $SLUICE_BUILD, or build/)")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("proxy") == "kube-proxy":
+        config.hook.pytest_deselected(
+            items=[item for item in items if item.get_closest_marker("sluice_only")])
+        items[:] = [item for item in items if not item.get_closest_marker("sluice_only")]
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    """A failure shows the end of each proxy's log and audit log."""
+    report = (yield).get_result()
+    for world in item.stash.get(WORLDS, ()) if report.failed else ():
+        for path in sorted({p for x in world.proxies for p in (x.log, x.audit_log)}):
+            report.sections.append((path.name, path.read_text(errors="replace")[-LOG_TAIL:]))
+
+
+@contextlib.contextmanager
+def open_world(request, lab, build):
+    flags = [flag for mark in request.node.iter_markers("flags") for flag in mark.args]
+    world = World(lab, build, flags, kube_proxy=request.config.getoption("proxy") == "kube-proxy")
+    request.node.stash.setdefault(WORLDS, []).append(world)
+    with contextlib.closing(world):
+        yield world
+
+
+@pytest.fixture(scope="session")
+def build(request):
+    """The folder that holds sluice, its workers and sluicectl."""
+    return request.config.getoption("build").resolve()
+
+
+@pytest.fixture(scope="session")
+def lab():
+    """The hosts and a real API server, shared by all tests."""
+    with Lab() as shared:
+        yield shared
+
+
+@pytest.fixture(scope="session")
+def offline_lab():
+    """A second set of hosts, with no API server."""
+    with Lab(control_plane=False) as shared:
+        yield shared
+
+
+@pytest.fixture
+def idle(request, lab, build):
+    """A World with no proxy yet: call start(), or launch() with a whole command line."""
+    with open_world(request, lab, build) as world:
+        yield world
+
+
+@pytest.fixture
+def w(idle):
+    """A World whose proxy serves on n1, with the flags of any @pytest.mark.flags(...)."""
+    idle.start()
+    idle.barrier()
+    return idle
+
+
+@pytest.fixture
+def offline(request, offline_lab, build):
+    """A World with no API server and no proxy yet. start() follows the folder `manifests`."""
+    with open_world(request, offline_lab, build) as world:
+        yield world

@@ -1,0 +1,67 @@
+"""What the kernel holds, as `nft` and `conntrack` read it."""
+
+import collections
+import json
+import re
+
+FAMILIES = ("ip", "ip6")
+Flow = collections.namedtuple("Flow", "source destination sport dport server server_port")
+
+
+def listing(host, kind, *what):
+    """The objects of one kind ('table', 'chain', 'rule', 'set', 'map') in `nft -j list WHAT`."""
+    found = json.loads(host.run("nft", "-j", "list", *(what or ["ruleset"])))["nftables"]
+    return [entry[kind] for entry in found if kind in entry]
+
+
+def tables(host):
+    """Such as {'ip sluice', 'ip6 sluice'}."""
+    return {f"{table['family']} {table['name']}" for table in listing(host, "table", "tables")}
+
+
+def flatten(value):
+    """An element in nft's JSON, as a tuple of its key's fields and then its value's."""
+    if isinstance(value, list):
+        return tuple(field for part in value for field in flatten(part))
+    if not isinstance(value, dict):
+        return (value,)
+    if "prefix" in value:
+        return (f"{value['prefix']['addr']}/{value['prefix']['len']}",)
+    if "range" in value:
+        return ("-".join(map(str, value["range"])),)
+    return flatten(value["concat"] if "concat" in value else value["elem"]["val"])
+
+
+def elements(host):
+    """Sluice's sets and maps that are not empty, both families together, less 'generation'.
+
+    Such as {'frontends': {('10.96.0.1', 'tcp', 443)},
+             'endpoints': {('10.96.0.1', 'tcp', 443, 0, '192.168.77.1', 6443)}}.
+    Any other name gives an empty set.
+    """
+    found = collections.defaultdict(set)
+    for entry in json.loads(host.run("nft", "-j", "list", "ruleset"))["nftables"]:
+        holder = entry.get("set") or entry.get("map")
+        if holder and holder["table"] == "sluice" and holder["name"] != "generation":
+            for element in holder.get("elem", ()):
+                found[holder["name"]].add(flatten(element))
+    return Elements(found)
+
+
+class Elements(dict):
+    def __missing__(self, name):
+        return set()
+
+
+def generation(host, family="ip"):
+    """The comment in which a table says what it holds."""
+    (holder,) = listing(host, "set", "set", family, "sluice", "generation")
+    return holder["elem"][0]["elem"]["comment"]
+
+
+def flows(host, proto="udp"):
+    """The conntrack entries of one protocol in both families, as a set of Flow."""
+    pattern = r"src=(\S+) dst=(\S+) sport=(\d+) dport=(\d+).* src=(\S+) dst=\S+ sport=(\d+)"
+    text = "".join(host.run("conntrack", "-L", "-p", proto, "-f", f) for f in ("ipv4", "ipv6"))
+    return {Flow(source, destination, int(sport), int(dport), server, int(server_port))
+            for source, destination, sport, dport, server, server_port in re.findall(pattern, text)}
