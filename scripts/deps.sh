@@ -1,0 +1,53 @@
+#!/bin/sh
+# Installs the packages of the named groups (see packages.txt) that this machine lacks.
+set -eu
+
+here=$(dirname "$0")
+# Debian starts these on installation. The tests run copies of their own, in the lab.
+daemons="etcd-server:etcd prometheus:prometheus"
+
+die() {
+	echo "$0: $*" >&2
+	exit 1
+}
+
+is_installed() {
+	dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed
+}
+
+apt_get() {
+	"$here/as-root.sh" env DEBIAN_FRONTEND=noninteractive \
+		apt-get -q -o DPkg::Lock::Timeout=300 "$@"
+}
+
+[ $# -gt 0 ] || die "usage: deps.sh GROUP..."
+wanted=
+for group; do
+	packages=$(sed -n "s/^$group: //p" "$here/packages.txt")
+	[ -n "$packages" ] || die "no group '$group' in $here/packages.txt"
+	wanted="$wanted $packages"
+done
+
+if ! command -v apt-get >/dev/null; then
+	# shellcheck disable=SC2086 # one word for each package
+	echo "$0: no apt-get here, so install the equivalents of these yourself:" $wanted >&2
+	exit 0
+fi
+
+missing=
+for package in $wanted; do
+	is_installed "$package" || missing="$missing $package"
+done
+[ -n "$missing" ] || exit 0
+
+echo "Installing:$missing"
+apt_get update
+# shellcheck disable=SC2086 # one word for each package
+apt_get install -y --no-install-recommends $missing
+
+[ -d /run/systemd/system ] || exit 0
+for daemon in $daemons; do
+	case "$missing " in
+	*" ${daemon%:*} "*) "$here/as-root.sh" systemctl disable --now "${daemon#*:}.service" ;;
+	esac
+done

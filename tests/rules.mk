@@ -1,0 +1,56 @@
+# The targets that need more than a compiler: dependencies, the lab, the demo.
+#
+# Each installs what it lacks and then builds in a sub-make, since this make has already asked
+# pkg-config about libraries that may not have been there.
+
+# Debian's own interpreter: it is the one that sees python3-pytest.
+PYTHON ?= /usr/bin/python3
+PYTEST_FLAGS ?=
+BENCH_FLAGS ?=
+SOAK_FAULTS ?= 1000
+LAB_BUILD = $(abspath $(or $(BUILD),build))
+
+# The files whose cases hold for kube-proxy too, less those marked sluice_only.
+KUBE_PROXY_TESTS = $(patsubst %,tests/e2e/test_%.py,\
+	inputs selection packets origins affinity conntrack recovery neighbours)
+
+# sudo clears the environment, so what the lab needs is named here.
+IN_LAB = kube=$$(scripts/kubernetes.sh) && scripts/as-root.sh env KUBE_BIN="$$kube" \
+	SLUICE_CACHE="$${SLUICE_CACHE:-$$HOME/.cache/sluice}" SLUICE_BUILD="$(LAB_BUILD)" \
+	LAB_KEEP="$$LAB_KEEP" PYTHONPATH=tests $(PYTHON) -B
+
+.PHONY: deps test test-e2e test-kube-proxy soak bench demo
+
+deps:
+	scripts/deps.sh build demo lab test lint
+	scripts/kubernetes.sh
+
+test:
+	scripts/deps.sh build demo lab test
+	$(MAKE) test-unit
+	$(MAKE) test-fuzz
+	$(MAKE) test-e2e
+
+test-e2e:
+	scripts/deps.sh build demo lab test
+	$(MAKE) all
+	$(IN_LAB) -m pytest tests/e2e $(PYTEST_FLAGS)
+
+test-kube-proxy:
+	scripts/deps.sh lab test
+	$(IN_LAB) -m pytest $(KUBE_PROXY_TESTS) --proxy=kube-proxy $(PYTEST_FLAGS)
+
+soak:
+	scripts/deps.sh build lab test
+	$(MAKE) all
+	$(IN_LAB) -m pytest tests/e2e/test_chaos.py -s --faults=$(SOAK_FAULTS) $(PYTEST_FLAGS)
+
+bench:
+	scripts/deps.sh build lab
+	$(MAKE) all
+	$(IN_LAB) -m bench $(BENCH_FLAGS)
+
+demo:
+	scripts/deps.sh build demo
+	$(MAKE) all
+	scripts/as-root.sh examples/demo.sh "$(LAB_BUILD)/sluice"
