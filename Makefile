@@ -1,0 +1,120 @@
+# Builds Sluice into $(BUILD). CC, CFLAGS, CPPFLAGS and LDFLAGS are honoured; WERROR=1 makes
+# warnings errors. Test and packaging targets are in tests/rules.mk and packaging/rules.mk.
+
+VERSION := 0.1.0
+BUILD ?= build
+CFLAGS ?= -O2 -g
+PKG_CONFIG ?= pkg-config
+FUZZ_CC ?= clang
+FUZZ_SECONDS ?= 5
+
+# One program to a folder, and the only libraries that it may link.
+FOLDERS := supervisor watcher planner applier reporter ctl
+supervisor_PROGRAM := sluice
+supervisor_LIBS := jansson yaml-0.1
+watcher_PROGRAM := sluice-watcher
+watcher_LIBS := libcurl jansson yaml-0.1 libmnl libseccomp
+planner_PROGRAM := sluice-planner
+planner_LIBS := libseccomp
+applier_PROGRAM := sluice-applier
+applier_LIBS := libmnl libnftnl libseccomp
+reporter_PROGRAM := sluice-reporter
+reporter_LIBS := libmicrohttpd libseccomp
+ctl_PROGRAM := sluicectl
+ctl_LIBS := jansson libmnl libnftnl
+common_LIBS := jansson yaml-0.1 libmnl libnftnl libseccomp
+
+FOLDERS := $(patsubst %/main.c,%,$(wildcard $(FOLDERS:%=%/main.c)))
+PROGRAMS := $(foreach folder,$(FOLDERS),$(BUILD)/$($(folder)_PROGRAM))
+ALL_LIBS := $(sort $(foreach folder,$(FOLDERS) common,$($(folder)_LIBS)))
+
+WARNINGS := -Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes -Wvla \
+	-Wundef -Wno-missing-field-initializers $(if $(WERROR),-Werror)
+BRANCH_GUARD := $(shell $(CC) -dumpmachine 2>/dev/null | \
+	sed -n 's/^x86_64.*/-fcf-protection/p; s/^aarch64.*/-mbranch-protection=standard/p')
+FORTIFY := $(if $(findstring _FORTIFY_SOURCE,$(CPPFLAGS) $(CFLAGS)),,-U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2)
+HARDENING := $(FORTIFY) -fPIE -fstack-protector-strong -fstack-clash-protection $(BRANCH_GUARD)
+LINK := -pie -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections
+SOURCE_FLAGS := -std=c11 -D_GNU_SOURCE -DSLUICE_VERSION=\"$(VERSION)\" -I. \
+	$(shell $(PKG_CONFIG) --cflags $(ALL_LIBS) 2>/dev/null)
+SANITIZE := -O1 -g -fno-omit-frame-pointer -fsanitize=address,undefined -fno-sanitize-recover=all
+
+libs = $$($(PKG_CONFIG) --libs $(1)) -lm
+objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(filter-out %/main.c,$(wildcard $(2)/*.c)))
+folder_of = $(firstword $(subst _, ,$(1)))
+
+.PHONY: all clean format lint print-cppflags test-unit test-fuzz
+.SECONDARY:
+.SECONDEXPANSION:
+
+all: $(PROGRAMS)
+
+$(BUILD)/obj/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(HARDENING) -ffunction-sections $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+
+$(BUILD)/asan/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(SOURCE_FLAGS) $(WARNINGS) $(SANITIZE) -MMD -MP -c $< -o $@
+
+$(BUILD)/traced/%.o: %.c
+	@mkdir -p $(@D)
+	$(FUZZ_CC) $(SOURCE_FLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+
+# $(BUILD)/FLAVOUR/FOLDER.a: a folder less its main.c. A program takes only what it calls.
+$(BUILD)/%.a: $$(call objects,$$(*D),$$(*F))
+	@rm -f $@
+	$(AR) rcs $@ $^
+
+define program
+$(BUILD)/$($(1)_PROGRAM): $(BUILD)/obj/$(1)/main.o $(BUILD)/obj/$(1).a $(BUILD)/obj/common.a
+	$$(CC) $$(CFLAGS) $$(LINK) $$(LDFLAGS) $$^ $$(call libs,$($(1)_LIBS)) -o $$@
+endef
+$(foreach folder,$(FOLDERS),$(eval $(call program,$(folder))))
+
+# tests/unit/FOLDER_NAME.c and tests/fuzz/FOLDER_NAME.c are linked with that folder's code.
+UNIT_TESTS := $(patsubst tests/unit/%.c,$(BUILD)/unit/%,$(wildcard tests/unit/*.c))
+FUZZERS := $(patsubst tests/fuzz/%.c,$(BUILD)/fuzz/%,$(wildcard tests/fuzz/*.c))
+
+$(BUILD)/unit/%: $(BUILD)/asan/tests/unit/%.o $(BUILD)/asan/$$(call folder_of,$$*).a $(BUILD)/asan/common.a
+	@mkdir -p $(@D)
+	$(CC) $(SANITIZE) $^ $(call libs,cmocka $($(call folder_of,$*)_LIBS)) -o $@
+
+$(BUILD)/fuzz/%: $(BUILD)/traced/tests/fuzz/%.o $(BUILD)/traced/$$(call folder_of,$$*).a $(BUILD)/traced/common.a
+	@mkdir -p $(@D)
+	$(FUZZ_CC) $(SANITIZE) -fsanitize=fuzzer $^ $(call libs,$($(call folder_of,$*)_LIBS)) -o $@
+
+test-unit: all $(UNIT_TESTS)
+	@set -e; for test in $(UNIT_TESTS); do echo "$$test"; SLUICE_BUILD=$(BUILD) $$test; done
+
+test-fuzz: $(FUZZERS:$(BUILD)/fuzz/%=fuzz-%)
+
+fuzz-%: $(BUILD)/fuzz/%
+	@mkdir -p $<.corpus
+	@$< -seed=1 -max_total_time=$(FUZZ_SECONDS) -timeout=20 -close_fd_mask=3 -artifact_prefix=$<- \
+		$<.corpus $(wildcard tests/fuzz/seeds/$*) 2>$<.log || { tail -n 60 $<.log; exit 1; }
+	@echo "$*: $$(tail -n 1 $<.log)"
+
+C_FILES = $(shell find $(FOLDERS) common tests -name '*.[ch]')
+SHELL_FILES = $(shell grep -rlIE '^\#!.*\<(ba)?sh$$' --exclude-dir=.git --exclude-dir=$(notdir $(BUILD)) .)
+TYPED_PYTHON = $(shell find . -name '*.py' -not -path './tests/*' -not -path './$(BUILD)/*')
+
+format:
+	clang-format -i $(C_FILES)
+
+lint:
+	clang-format --dry-run -Werror $(C_FILES)
+	printf '%s\n' $(filter %.c,$(C_FILES)) | \
+		xargs -P "$$(nproc)" -I{} clang-tidy --quiet {} -- $(SOURCE_FLAGS)
+	flake8 --extend-exclude=$(BUILD)
+	$(if $(TYPED_PYTHON),mypy --strict $(TYPED_PYTHON))
+	$(if $(SHELL_FILES),shellcheck $(SHELL_FILES))
+
+print-cppflags:
+	@echo $(SOURCE_FLAGS)
+
+clean:
+	rm -rf $(BUILD)
+
+-include tests/rules.mk packaging/rules.mk
+-include $(wildcard $(foreach flavour,obj asan traced,$(BUILD)/$(flavour)/*/*.d $(BUILD)/$(flavour)/tests/*/*.d))

@@ -1,0 +1,40 @@
+/* buffer.h: growable bytes, and the ways to write text into them. A zeroed buffer is empty. */
+#pragma once
+#include <stdarg.h>
+
+#include "common/base.h"
+
+struct buffer {
+	uint8_t *data;
+	size_t size, capacity;
+};
+
+/* Frees the bytes and leaves the buffer empty and usable. */
+void buffer_done(struct buffer *buffer);
+/* Empties the buffer, and gives its memory back if it had grown large. */
+void buffer_reset(struct buffer *buffer);
+/* Makes room for size more bytes and returns their place, without counting them. */
+void *buffer_reserve(struct buffer *buffer, size_t size) __attribute__((returns_nonnull));
+void buffer_append(struct buffer *buffer, const void *data, size_t size);
+/* Drops the first size bytes. */
+void buffer_consume(struct buffer *buffer, size_t size);
+
+/* A buffer as an array of one type. */
+#define BUFFER_PUSH(buffer, item) buffer_append((buffer), &(item), sizeof(item))
+#define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->data)
+#define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))
+
+void buffer_puts(struct buffer *buffer, const char *text);
+void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);
+void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments) PRINTF(2, 0);
+/* The contents as a string, valid until the next change. The terminator is not counted. */
+char *buffer_text(struct buffer *buffer);
+
+/* Writes text as one printable ASCII line: any other byte becomes \xNN. */
+void buffer_put_escaped(struct buffer *buffer, const char *text);
+/* Writes text as a quoted JSON string in ASCII. Bytes that are not UTF-8 become U+FFFD. */
+void buffer_put_json(struct buffer *buffer, const char *text);
+/* Writes the comma that a next JSON member or item needs, unless it is the first. */
+void buffer_put_comma(struct buffer *buffer);
+/* Writes a clock_wall() time as RFC 3339 in UTC, with microseconds. */
+void buffer_put_time(struct buffer *buffer, uint64_t wall);

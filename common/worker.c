@@ -1,0 +1,72 @@
+#include "common/worker.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/hash.h"
+#include "common/log.h"
+
+void worker_begin(enum role role, uint32_t capabilities)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct kept[2] = { { capabilities, capabilities, 0 } };
+	char name[16];
+
+	snprintf(name, sizeof(name), "sluice-%s", role_name(role));
+	prctl(PR_SET_NAME, name, 0, 0, 0);
+	log_open(role_name(role));
+	table_seed();
+
+	/* The supervisor takes these signals, and ends its workers by closing their channels. */
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGINT, SIG_IGN);
+	signal(SIGHUP, SIG_IGN);
+	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+		log_fatal(-errno, "cannot give up privileges");
+	if (syscall(SYS_capset, &header, kept) < 0)
+		log_fatal(-errno,
+			  capabilities ? "needs CAP_NET_ADMIN" : "cannot drop capabilities");
+}
+
+static int say_hello(struct channel *supervisor)
+{
+	static const char *const paths[PROC_FILES] = { "/proc/self/stat", "/proc/self/status",
+						       "/proc/self/fd" };
+	int fds[PROC_FILES];
+	bool opened = true;
+
+	for (size_t i = 0; i < PROC_FILES; i++) {
+		fds[i] = open(paths[i], O_RDONLY | O_CLOEXEC);
+		opened &= fds[i] >= 0;
+	}
+	wire_put_u32(channel_begin(supervisor, MSG_HELLO), PROTOCOL_VERSION);
+	channel_end(supervisor);
+
+	int r = opened ? channel_flush_with_fds(supervisor, fds, PROC_FILES)
+		       : channel_flush(supervisor);
+	for (size_t i = 0; i < PROC_FILES; i++)
+		closep(&fds[i]);
+	return r;
+}
+
+void worker_join(struct channel *supervisor, int fd, struct settings *ret)
+{
+	struct message message;
+
+	channel_open(supervisor, fd);
+	supervisor->takes_fds = true;
+
+	int r = say_hello(supervisor);
+	if (r == 0)
+		r = channel_wait(supervisor, NEVER, &message);
+	if (r == 0)
+		r = message.type == MSG_SETTINGS ? settings_get(&message.in, ret) : -EBADMSG;
+	if (r < 0)
+		log_fatal(r, "no settings from the supervisor; this program is started by sluice");
+	log_configure(ret->log_json, ret->verbosity);
+}
