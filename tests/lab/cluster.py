@@ -134,7 +134,8 @@ class Lab:
                        capture_output=True)
         (self.dir / "tokens.csv").write_text(TOKENS)
         self.etcd = self.lan.spawn(["etcd", "--data-dir", self.etcd_data, "--unsafe-no-fsync"],
-                                   self.dir / "etcd.log")
+                                   self.dir / "etcd.log",  # etcd 3.4 must be told to run on arm64
+                                   env={**os.environ, "ETCD_UNSUPPORTED_ARCH": "arm64"})
         self.start_apiserver()
         self.kubeconfig = self.write_kubeconfig("kubeconfig", {"token": "proxy"})
         self.restore_nodes()

@@ -12,6 +12,7 @@ from pathlib import Path
 
 CLONE_NEWNET = 0x40000000
 PR_SET_PDEATHSIG = 1
+BUSY_SERVER_SECONDS = 5
 OWN_NAMESPACE = "/proc/thread-self/ns/net"
 SOCKET_TYPES = {"TCP": socket.SOCK_STREAM, "UDP": socket.SOCK_DGRAM}
 SYSCTLS = {
@@ -48,14 +49,18 @@ def returning_home():
 
 
 class Host:
-    """A pod, a node or another machine. `node` names the node that it is, or runs on."""
+    """A pod, a node or another machine. `node` names the node that it is, or runs on.
 
-    def __init__(self, name, ip, ip6, node=None):
+    Its namespace is new, unless `process` gives the id of a process whose namespace it is.
+    """
+
+    def __init__(self, name, ip, ip6, node=None, process=None):
         self.name, self.ip, self.ip6, self.node = name, ip, ip6, node
         self.ips = (ip, ip6)
         with returning_home():
-            checked(libc.unshare(CLONE_NEWNET))
-            self.fd = os.open(OWN_NAMESPACE, os.O_RDONLY)
+            if not process:
+                checked(libc.unshare(CLONE_NEWNET))
+            self.fd = os.open(f"/proc/{process}/ns/net" if process else OWN_NAMESPACE, os.O_RDONLY)
         self.path = f"/proc/{os.getpid()}/fd/{self.fd}"
         for key, value in SYSCTLS.items():
             self.sysctl(key, value)
@@ -122,11 +127,15 @@ class Host:
                 s.bind((source or "", sport))
             try:
                 s.connect((ip, port))
+                if proto == "TCP":  # the kernel made the handshake, but the server may be busy
+                    s.settimeout(BUSY_SERVER_SECONDS)
                 s.send(b"?")
                 who, seen = s.recv(200).decode().split()
                 return who, seen
             except TimeoutError:
-                return "dropped", None
+                # TCP over IPv6 only notes an ICMP error that comes back while it is still sending.
+                noted = s.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR)
+                return ("refused" if noted == errno.ECONNREFUSED else "dropped"), None
             except OSError as error:
                 return ("dropped" if error.errno == errno.EPERM else "refused"), None
 

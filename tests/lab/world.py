@@ -11,6 +11,7 @@ from . import kernel, objects, traffic
 from .cluster import KUBE, POD_CIDRS
 from .objects import SERVICES, SLICES
 from .proxy import Proxy
+from .relay import Relay
 from .waiting import until
 
 SETTLE_SECONDS = 20
@@ -81,21 +82,23 @@ class World:
             self.proxy = proxy
         return proxy
 
-    def arguments(self, node=None, kubeconfig=None, mode="nftables"):
+    def arguments(self, node=None, kubeconfig=None, mode="nftables", pod_cidrs=POD_CIDRS):
         """What Sluice and kube-proxy are both given. With no API server: the manifests folder."""
         kubeconfig = kubeconfig or self.lab.kubeconfig
         return [f"--kubeconfig={kubeconfig}" if kubeconfig else f"--manifests={self.manifests}",
                 f"--hostname-override={(node or self.n1).name}", f"--proxy-mode={mode}",
-                f"--cluster-cidr={POD_CIDRS}", "--conntrack-max-per-core=0"]
+                *([f"--cluster-cidr={pod_cidrs}"] if pod_cidrs else []),
+                "--conntrack-max-per-core=0"]
 
-    def start(self, *flags, node=None, kubeconfig=None, mode="nftables", **options):
+    def start(self, *flags, node=None, kubeconfig=None, mode="nftables", pod_cidrs=POD_CIDRS,
+              **options):
         """Start the proxy under test, without waiting for it. A later flag beats an earlier one."""
         if self.is_kube_proxy:
             own = "--iptables-min-sync-period=0s"
         else:
             own = f"--control-socket={self.control_socket if node in (None, self.n1) else ''}"
-        argv = [*self.command, *self.arguments(node, kubeconfig, mode), own, *self.flags, *flags]
-        return self.launch(argv, node, **options)
+        shared = self.arguments(node, kubeconfig, mode, pod_cidrs)
+        return self.launch([*self.command, *shared, own, *self.flags, *flags], node, **options)
 
     def restart(self, *flags, how=signal.SIGTERM, **options):
         """Stop the proxy, start it again and wait until it has caught up."""
@@ -154,6 +157,28 @@ class World:
         draft.chmod(0o644)
         draft.rename(self.manifests / name)
 
+    def patch_node(self, body, subresource=""):
+        self.lab.api("PATCH", f"{objects.NODES}/n1{subresource}", body)
+
+    # The network, changed until the test ends
+
+    def add(self, host, kind, what):
+        """Add an address, a route or a link: w.add(w.n1, "addr", "192.168.77.50/24 dev eth0")."""
+        host.ip_batch(f"{kind} add {what}")
+        self.cleanup.callback(host.attempt, "ip", kind, "del", *what.split())
+
+    def keep_sysctls(self, host, *keys):
+        for key in keys:
+            self.cleanup.callback(host.sysctl, key, host.sysctl(key))
+
+    def serve(self, host, ip, port):
+        """One more server like those on port 8080."""
+        self.cleanup.callback(self.lab.echo.forget, *self.lab.echo.serve(host, ip, port))
+
+    def relay(self):
+        """A Relay before the API server. Start the proxy with its `kubeconfig`."""
+        return self.cleanup.enter_context(Relay(self.lab))
+
     # Packets
 
     def barrier(self, seconds=SETTLE_SECONDS):
@@ -185,6 +210,12 @@ class World:
             return seen == sorted(who.split())
         until(right, seconds,
               lambda: f"{origin.name} -> {ip}:{port} {how or ''} wants [{who}], got {seen}")
+
+    def source_seen(self, origin, ip, port=80, **how):
+        """The client address that the server of one new TCP connection sees."""
+        who, seen = origin.ask(ip, port, **how)
+        assert seen, f"{origin.name} -> {ip}:{port} was {who}"
+        return seen
 
     def unbroken_traffic(self, service, **how):
         """A context in which no connection from the client pod to this Service may fail."""

@@ -1,0 +1,205 @@
+"""Session affinity."""
+
+import ipaddress
+import itertools
+import signal
+import time
+
+import pytest
+
+from lab import kernel, raw, until
+from lab.objects import NOT_READY
+
+PIN_MAP_SIZE = 262144
+MOST_TIMEOUTS = 64
+
+
+def sticky(seconds=10800):
+    return {"sessionAffinity": "ClientIP",
+            "sessionAffinityConfig": {"clientIP": {"timeoutSeconds": seconds}}}
+
+
+def pin_of(w, origin, ip, port=80, count=20, **how):
+    """The one pod that answers this client."""
+    pods = w.answers(origin, ip, port, count, timeout=3, **how)
+    assert len(pods) == 1 and pods <= set("abcd"), f"{origin} -> {ip}:{port} got {pods}"
+    return pods.pop()
+
+
+def wait_for_lapse(w, s):
+    """With a timeout of one second, a client that stays away is sooner or later moved."""
+    first = pin_of(w, w.client, s.ip, count=1)
+
+    def moved():
+        time.sleep(1.2)
+        return pin_of(w, w.client, s.ip, count=1) != first
+    until(moved, 30, "the pin lapses")
+
+
+@pytest.mark.parametrize("proto, policy", [("TCP", "Cluster"), ("UDP", "Cluster"),
+                                           ("TCP", "Local")])
+def test_every_front_end_pins_its_clients(w, proto, policy):
+    """AFF-1, AFF-5, E2E-4, F11: a pin survives a scale-up, and goes when its endpoint does."""
+    external, balancer = ["198.51.100.1", "2001:db8:e::1"], ["203.0.113.1", "2001:db8:b::1"]
+    s = w.service([w.a], proto, dual=True, type="LoadBalancer", externalIPs=external,
+                  externalTrafficPolicy=policy, **sticky())
+    w.ingress(s.name, *balancer)
+    fronts = [*((ip, 80) for ip in s.ips + external + balancer),
+              *((ip, s.node_port) for ip in w.n1.ips)]
+
+    def pins_with(endpoints):
+        w.endpoints(s.name, endpoints, proto, dual=True)
+        w.barrier()
+        return {pin_of(w, origin, *front, count=10, proto=proto)
+                for origin, front in itertools.product((w.client, w.n1, w.outside), fronts)}
+    assert pins_with([w.a]) == {"a"}
+    assert pins_with([w.d, w.c, w.b, w.a]) == {"a"}
+    until(lambda: pins_with([(w.a, NOT_READY), w.b]) == {"b"}, 20, "the pins leave an unready pod")
+    assert pins_with([w.a, w.b]) == {"b"}, "an old pin came back with its pod"
+
+
+def test_sctp_clients_are_pinned(w):
+    s = w.service([w.a, w.c], "SCTP", dual=True, **sticky())
+    w.barrier()
+    for ip in s.ips:
+        replies = {raw.sctp_ask(w.client, ip, 80, [w.a, w.c])[0] for _ in range(20)}
+        assert replies in ({"a:8080"}, {"c:8080"})
+
+
+def test_clients_and_ports_are_pinned_apart(w):
+    """AFF-2."""
+    numbers = range(100, 130)
+    s = w.service([], ports=[{"name": f"p{n}", "port": n} for n in numbers], **sticky())
+    w.endpoints(s.name, [w.a, w.c], ports=[{"name": f"p{n}", "port": 8080} for n in numbers])
+    w.barrier()
+    pins = [[pin_of(w, origin, s.ip, n, 4) for n in numbers] for origin in (w.client, w.b)]
+    assert set(pins[0]) == {"a", "c"} and pins[0] != pins[1]
+
+
+def test_affinity_is_switched_off_and_on(w):
+    """AFF-5, E2E-4."""
+    s = w.service([w.a, w.c], type="NodePort", **sticky())
+    for _ in range(2):
+        w.barrier()
+        pin_of(w, w.client, s.ip)
+        pin_of(w, w.outside, w.n1.ip, s.node_port)
+        w.patch(s.name, sessionAffinity="None", sessionAffinityConfig=None)
+        w.expect(w.client, s.ip, 80, "a c")
+        w.expect(w.outside, w.n1.ip, s.node_port, "a c")
+        w.patch(s.name, **sticky())
+
+
+def test_a_pin_lapses(w):
+    """AFF-1, E2E-4."""
+    s = w.service([w.a, w.b, w.c, w.d], **sticky(1))
+    w.barrier()
+    wait_for_lapse(w, s)
+
+
+@pytest.mark.sluice_only
+def test_a_new_timeout_applies_to_a_pinned_client(w):
+    """F11."""
+    s = w.service([w.a, w.b, w.c, w.d], **sticky())
+    w.barrier()
+    pin_of(w, w.client, s.ip)
+    w.patch(s.name, **sticky(1))
+    w.barrier()
+    wait_for_lapse(w, s)
+
+
+@pytest.mark.sluice_only
+def test_only_a_new_connection_renews_a_pin(w):
+    """AFF-4."""
+    s = w.service([w.a], **sticky(1000))
+    w.barrier()
+
+    def seconds_left():
+        (pins,) = kernel.listing(w.n1, "map", "map", "ip", "sluice", "pins")
+        return pins["elem"][0][0]["elem"]["expires"]
+    with w.client.socket(s.ip) as stream:
+        stream.connect((s.ip, 80))
+        until(lambda: stream.send(b"?") and stream.recv(100) and seconds_left() < 998, 20,
+              "the pin ages while its connection is busy", 0.2)
+    until(lambda: pin_of(w, w.client, s.ip, count=1) and seconds_left() >= 998, 20, "it is renewed")
+
+
+def test_affinity_never_overrides_a_policy(w):
+    """AFF-3, F11."""
+    s = w.service([w.c], type="NodePort", **sticky())
+    paths = ((w.outside, w.n1.ip, s.node_port), (w.client, s.ip, 80))
+    for path in paths:
+        w.expect(*path, "c")
+    w.endpoints(s.name, [w.a, w.c])
+    w.patch(s.name, externalTrafficPolicy="Local", internalTrafficPolicy="Local")
+    for path in paths:
+        w.expect(*path, "a")
+
+
+def test_pins_survive_a_restart(w):
+    """AFF-5, SYN-7."""
+    services = [w.service([w.a, w.b, w.c, w.d], dual=True, **sticky()) for _ in range(4)]
+    w.barrier()
+
+    def pins():
+        return [pin_of(w, w.client, ip, count=3) for s in services for ip in s.ips]
+    before = pins()
+    for how in (signal.SIGTERM, signal.SIGKILL):
+        w.restart(how=how)
+        assert pins() == before
+
+
+@pytest.mark.sluice_only
+def test_a_pin_to_an_endpoint_that_left_during_a_stop_is_removed(w):
+    """F11."""
+    s = w.service([w.a], **sticky())
+    w.expect(w.client, s.ip, 80, "a")
+    w.proxy.stop(signal.SIGKILL)
+    w.endpoints(s.name, [w.c])
+    w.start()
+    w.expect(w.client, s.ip, 80, "c")
+
+
+@pytest.mark.sluice_only
+def test_timeouts_past_the_limit_get_the_nearest(w):
+    services = [w.service([w.a, w.b, w.c, w.d], **sticky(1000 + 10 * n))
+                for n in range(MOST_TIMEOUTS + 3)]
+    w.barrier(60)
+    for s in services:
+        pin_of(w, w.client, s.ip, count=8)
+
+    def timeouts_of(s):
+        return [int(name.rpartition("-")[2]) for name, members in w.elements().items()
+                if name.startswith("pinnable-") and any(member[0] == s.ip for member in members)]
+    in_use = {name for name in w.elements() if name.startswith("pinnable-")}
+    assert len(in_use) == MOST_TIMEOUTS
+    assert timeouts_of(services[-1]) == [1000 + 10 * (MOST_TIMEOUTS - 1)]
+    w.proxy.logged("warning", f"default/{services[-1].name}")
+
+    for s in services:
+        w.delete(s.name)
+    w.barrier(60)
+    late = w.service([w.a], **sticky(7))
+    w.barrier()
+    assert timeouts_of(late) == [7], "timeouts that nothing uses still count against the limit"
+
+
+@pytest.mark.sluice_only
+def test_a_full_pin_map_still_forwards(w):
+    """F11, AFF-6: the clients that found room keep their pins, and the rest are balanced."""
+    clients = range(int(ipaddress.ip_address("10.244.128.0")),
+                    int(ipaddress.ip_address("10.245.0.0")))
+    ports = range(1, PIN_MAP_SIZE // len(clients) + 2)
+    filler = w.service([], ports=[{"name": f"p{n}", "port": n, "protocol": "UDP"} for n in ports],
+                       **sticky())
+    w.endpoints(filler.name, [{"addresses": ["10.244.2.99"]}],
+                ports=[{"name": f"p{n}", "port": 9, "protocol": "UDP"} for n in ports])
+    s = w.service([w.a, w.c], **sticky())
+    w.barrier()
+    early = pin_of(w, w.client, s.ip)
+    for port in ports:
+        raw.send_udp_from(w.client, clients, filler.ip, port)
+        w.n1.run("conntrack", "-F")
+    assert w.answers(w.b, s.ip, 80) == {"a", "c"}
+    assert pin_of(w, w.client, s.ip) == early
+    w.delete(filler.name)
+    until(lambda: len(w.answers(w.b, s.ip, 80)) == 1, 60, "the sweep makes room", 0.2)
