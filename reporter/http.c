@@ -1,0 +1,322 @@
+#include "reporter/http.h"
+
+#include <microhttpd.h>
+#include <netinet/in.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/resource.h>
+#include <time.h>
+
+#include "common/log.h"
+
+/* So few are accepted in a round that each is read long before it is the oldest. */
+#define ACCEPTS_PER_ROUND 16
+/* An evicted client counts for the daemon until it has noticed. */
+#define CONNECTIONS_MAX (HTTP_CLIENTS_MAX + 8 * ACCEPTS_PER_ROUND)
+#define OTHER_DESCRIPTORS 32
+#define ACCEPT_PAUSE (100 * MILLISECOND)
+
+union socket_address {
+	struct sockaddr any;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+};
+
+struct listener {
+	union socket_address address; /* the key in http.listeners */
+	int fd;
+	struct site *site;
+	SLIST_ENTRY(listener) link;
+};
+
+struct client {
+	int fd;
+	bool evicted;
+	size_t uploaded;
+	TAILQ_ENTRY(client) link;
+};
+
+static socklen_t address_size(const struct sockaddr *address)
+{
+	return address->sa_family == AF_INET ? sizeof(struct sockaddr_in)
+					     : sizeof(struct sockaddr_in6);
+}
+
+static union socket_address address_of(const struct listen_address *where)
+{
+	union socket_address address = { .v6 = { 0 } };
+
+	if (where->ip.family == FAMILY_V4) {
+		address.v4.sin_family = AF_INET;
+		address.v4.sin_port = htons(where->port);
+		memcpy(&address.v4.sin_addr, where->ip.bytes, sizeof(address.v4.sin_addr));
+	} else {
+		address.v6.sin6_family = AF_INET6;
+		address.v6.sin6_port = htons(where->port);
+		memcpy(&address.v6.sin6_addr, where->ip.bytes, sizeof(address.v6.sin6_addr));
+	}
+	return address;
+}
+
+static struct listener *find_listener(struct http *http, const struct sockaddr *address)
+{
+	return table_find(&http->listeners, address, address_size(address));
+}
+
+static void evict_oldest(struct http *http)
+{
+	struct client *oldest = TAILQ_FIRST(&http->clients);
+
+	/* The descriptor is the daemon's, which closes it on seeing the connection end. */
+	shutdown(oldest->fd, SHUT_RDWR);
+	oldest->evicted = true;
+	TAILQ_REMOVE(&http->clients, oldest, link);
+	http->client_count--;
+}
+
+static void track_client(void *context, struct MHD_Connection *connection, void **own,
+			 enum MHD_ConnectionNotificationCode code)
+{
+	struct http *http = context;
+	struct client *client = *own;
+
+	if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+		*own = client = xcalloc(1, sizeof(*client));
+		client->fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)
+				     ->connect_fd;
+		TAILQ_INSERT_TAIL(&http->clients, client, link);
+		if (++http->client_count > HTTP_CLIENTS_MAX)
+			evict_oldest(http);
+		return;
+	}
+	if (!client->evicted) {
+		TAILQ_REMOVE(&http->clients, client, link);
+		http->client_count--;
+	}
+	free(client);
+}
+
+static enum MHD_Result send_reply(struct MHD_Connection *connection, struct reply *reply)
+{
+	char *body = buffer_text(&reply->body);
+	struct MHD_Response *response = must_exist(
+		MHD_create_response_from_buffer(reply->body.size, body, MHD_RESPMEM_MUST_FREE));
+
+	MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, reply->type);
+	MHD_add_response_header(response, "X-Content-Type-Options", "nosniff");
+	if (reply->weight[0])
+		MHD_add_response_header(response, "X-Load-Balancing-Endpoint-Weight",
+					reply->weight);
+
+	enum MHD_Result queued = MHD_queue_response(connection, reply->code, response);
+	MHD_destroy_response(response);
+	return queued;
+}
+
+static enum MHD_Result check_announced_size(struct MHD_Connection *connection)
+{
+	const char *announced = MHD_lookup_connection_value(connection, MHD_HEADER_KIND,
+							    MHD_HTTP_HEADER_CONTENT_LENGTH);
+	struct reply refusal = { .code = 413, .type = HTTP_TEXT };
+
+	if (!announced || strtoull(announced, NULL, 10) <= HTTP_BODY_BYTES)
+		return MHD_YES;
+	buffer_printf(&refusal.body, "a request's body may have at most %d bytes\n",
+		      HTTP_BODY_BYTES);
+	return send_reply(connection, &refusal);
+}
+
+/* The daemon calls this for a request's headers, for each piece of its body, and at its end. */
+static enum MHD_Result handle_request(void *context, struct MHD_Connection *connection,
+				      const char *path, const char *method, const char *version,
+				      const char *upload, size_t *upload_size, void **request)
+{
+	struct http *http = context;
+	struct client *client =
+		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+			->socket_context;
+	struct listener *listener = find_listener(
+		http, MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)
+			      ->client_addr);
+	struct reply reply = { .code = MHD_HTTP_OK, .type = HTTP_TEXT };
+
+	(void)method, (void)version, (void)upload;
+	if (!listener || client->evicted)
+		return MHD_NO;
+	if (!*request) {
+		*request = client;
+		client->uploaded = 0;
+		return check_announced_size(connection);
+	}
+	if (*upload_size) {
+		client->uploaded += *upload_size;
+		*upload_size = 0;
+		return client->uploaded <= HTTP_BODY_BYTES ? MHD_YES : MHD_NO;
+	}
+	TAILQ_REMOVE(&http->clients, client, link);
+	TAILQ_INSERT_TAIL(&http->clients, client, link);
+
+	enum family family = listener->address.any.sa_family == AF_INET ? FAMILY_V4 : FAMILY_V6;
+	listener->site->answer(listener->site, &(struct request){ path, family }, &reply);
+	return send_reply(connection, &reply);
+}
+
+int http_start(struct http *http)
+{
+	const size_t reserved = CONNECTIONS_MAX + OTHER_DESCRIPTORS;
+	struct rlimit files;
+
+	*http = (struct http){ .listening = epoll_create1(EPOLL_CLOEXEC) };
+	TAILQ_INIT(&http->clients);
+	if (http->listening < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0)
+		return -errno;
+	if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max }) == 0)
+		files.rlim_cur = files.rlim_max;
+	http->listeners_max =
+		files.rlim_cur > 2 * reserved ? files.rlim_cur - reserved : files.rlim_cur / 2;
+
+	tzset(); /* or the first Date header would open the time zone's file */
+	/* clang-format off */
+	http->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL,
+		handle_request, http,
+		MHD_OPTION_NOTIFY_CONNECTION, track_client, http,
+		MHD_OPTION_CONNECTION_LIMIT, (unsigned)CONNECTIONS_MAX,
+		MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)HTTP_HEADER_BYTES,
+		MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)HTTP_IDLE_SECONDS,
+		MHD_OPTION_END);
+	/* clang-format on */
+	if (!http->daemon)
+		return -EIO;
+	http->serving = MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+	return 0;
+}
+
+void http_stop(struct http *http)
+{
+	MHD_stop_daemon(http->daemon);
+	closep(&http->listening);
+	table_done(&http->listeners);
+}
+
+static bool is_among(const struct listener *listener, const struct listen_address *addresses,
+		     size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		union socket_address address = address_of(&addresses[i]);
+
+		if (memcmp(&address.any, &listener->address.any, address_size(&address.any)) == 0)
+			return true;
+	}
+	return false;
+}
+
+void http_close(struct http *http, struct site *site, const struct listen_address *kept,
+		size_t count)
+{
+	struct listener *next = SLIST_FIRST(&site->listeners);
+
+	SLIST_INIT(&site->listeners);
+	while (next) {
+		struct listener *listener = next;
+
+		next = SLIST_NEXT(listener, link);
+		if (is_among(listener, kept, count)) {
+			SLIST_INSERT_HEAD(&site->listeners, listener, link);
+			continue;
+		}
+		table_remove(&http->listeners, listener, address_size(&listener->address.any));
+		closep(&listener->fd);
+		free(listener);
+	}
+}
+
+static int switch_on(int fd, int level, int option)
+{
+	return setsockopt(fd, level, option, &(int){ 1 }, sizeof(int));
+}
+
+static int open_listener(struct http *http, struct site *site, const struct listen_address *where)
+{
+	union socket_address address = address_of(where);
+	struct listener *listener = find_listener(http, &address.any);
+
+	if (listener)
+		return listener->site == site ? 0 : -EADDRINUSE;
+	if (http->listeners.count >= http->listeners_max)
+		return -EMFILE;
+
+	int fd = socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
+			IPPROTO_TCP);
+	listener = xmemdup(&(struct listener){ address, fd, site }, sizeof(*listener));
+	if (fd < 0 || switch_on(fd, SOL_SOCKET, SO_REUSEADDR) < 0 ||
+	    (where->ip.family == FAMILY_V6 && switch_on(fd, IPPROTO_IPV6, IPV6_V6ONLY) < 0) ||
+	    (site->free_bind && switch_on(fd, IPPROTO_IP, IP_FREEBIND) < 0) ||
+	    bind(fd, &address.any, address_size(&address.any)) < 0 || listen(fd, SOMAXCONN) < 0 ||
+	    epoll_ctl(http->listening, EPOLL_CTL_ADD, fd,
+		      &(struct epoll_event){ EPOLLIN, { .ptr = listener } }) < 0) {
+		int error = errno;
+
+		closep(&listener->fd);
+		free(listener);
+		return -error;
+	}
+	SLIST_INSERT_HEAD(&site->listeners, listener, link);
+	table_insert(&http->listeners, listener, address_size(&address.any));
+	return 0;
+}
+
+int http_listen(struct http *http, struct site *site, const struct listen_address *addresses,
+		size_t count, struct listen_address *ret_failed)
+{
+	for (size_t i = 0; i < count; i++) {
+		int r = open_listener(http, site, &addresses[i]);
+		if (r < 0) {
+			http_close(http, site, NULL, 0);
+			*ret_failed = addresses[i];
+			return r;
+		}
+	}
+	return 0;
+}
+
+uint64_t http_prepare(struct http *http, struct pollfd ret[HTTP_POLLFDS])
+{
+	uint64_t now = clock_monotonic();
+	bool paused = now < http->paused_until;
+	uint64_t deadline = paused ? http->paused_until : NEVER;
+	MHD_UNSIGNED_LONG_LONG wait;
+
+	ret[0] = (struct pollfd){ paused ? -1 : http->listening, POLLIN, 0 };
+	ret[1] = (struct pollfd){ http->serving, POLLIN, 0 };
+	if (MHD_get_timeout(http->daemon, &wait) == MHD_YES)
+		deadline = MIN(deadline, now + MIN(wait, HTTP_IDLE_SECONDS * 1000) * MILLISECOND);
+	return deadline;
+}
+
+static void accept_client(struct http *http, const struct listener *listener)
+{
+	const struct sockaddr *address = &listener->address.any;
+
+	/*
+	 * In place of the client's address, which nothing needs, the daemon keeps the listener's. A
+	 * request finds its site by that, and finds none once the listener has been closed.
+	 */
+	int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+	if (fd >= 0)
+		MHD_add_connection(http->daemon, fd, address, address_size(address));
+	else if (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)
+		http->paused_until = clock_monotonic() + ACCEPT_PAUSE;
+}
+
+void http_run(struct http *http)
+{
+	struct epoll_event ready[ACCEPTS_PER_ROUND];
+
+	/* One client from each, and the kernel takes them in turn: a busy port starves no other. */
+	int count = epoll_wait(http->listening, ready, ARRAY_SIZE(ready), 0);
+	for (int i = 0; i < count; i++)
+		accept_client(http, ready[i].data.ptr);
+	if (MHD_run(http->daemon) != MHD_YES)
+		log_fatal(0, "the HTTP server has failed");
+}

@@ -1,0 +1,71 @@
+/*
+ * http.h: any number of listening sockets in front of one libmicrohttpd daemon, on the caller's
+ * thread. No client is trusted: each gets bounded memory, and the oldest gives way to a new one.
+ */
+#pragma once
+#include <poll.h>
+#include <sys/queue.h>
+
+#include "common/buffer.h"
+#include "common/hash.h"
+#include "common/settings.h"
+
+#define HTTP_CLIENTS_MAX 256
+#define HTTP_HEADER_BYTES (16 * 1024)
+#define HTTP_BODY_BYTES (64 * 1024)
+#define HTTP_IDLE_SECONDS 10
+#define HTTP_POLLFDS 2
+#define BIND_RETRY SECOND
+
+#define HTTP_JSON "application/json"
+#define HTTP_TEXT "text/plain; charset=utf-8"
+
+struct request {
+	const char *path;
+	enum family family;
+};
+
+/* It starts as an empty 200 of type HTTP_TEXT. */
+struct reply {
+	unsigned code;
+	const char *type;
+	struct buffer body;
+	char weight[12]; /* X-Load-Balancing-Endpoint-Weight, unless "" */
+};
+
+/* What is served on some addresses. The owner embeds it, zeroed but for the function. */
+struct site {
+	void (*answer)(struct site *site, const struct request *request, struct reply *reply);
+	bool free_bind; /* listen on an address that is not usable yet, as IPv6 ones start out */
+	SLIST_HEAD(, listener) listeners;
+};
+
+struct http {
+	struct MHD_Daemon *daemon;
+	int listening, serving; /* epoll descriptors: our own, and the daemon's */
+	struct table listeners;
+	size_t listeners_max;
+	TAILQ_HEAD(, client) clients; /* by their last answer, oldest first */
+	size_t client_count;
+	uint64_t paused_until; /* nothing is accepted while the kernel is short of resources */
+};
+
+/* Takes as many descriptors as the process may have. Returns 0 or a negative errno. */
+int http_start(struct http *http);
+/* Every site must have been closed. */
+void http_stop(struct http *http);
+
+/* Closes the site's listeners but those on the given addresses, of which there may be none. */
+void http_close(struct http *http, struct site *site, const struct listen_address *kept,
+		size_t count);
+/*
+ * Makes the site listen on all of these addresses, each in its own family alone, or else on none.
+ * Returns 0, or a negative errno with the address that failed.
+ */
+int http_listen(struct http *http, struct site *site, const struct listen_address *addresses,
+		size_t count, struct listen_address *ret_failed);
+
+/* Says what to poll for, and returns when to call http_run() at the latest. */
+uint64_t http_prepare(struct http *http, struct pollfd ret[HTTP_POLLFDS]);
+/* Accepts and serves a bounded amount, without waiting. */
+void http_run(struct http *http);

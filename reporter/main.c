@@ -1,0 +1,162 @@
+/* main.c: sluice-reporter serves health and metrics from what the planner and supervisor say. */
+#include <unistd.h>
+
+#include "common/log.h"
+#include "common/worker.h"
+#include "reporter/filter.h"
+#include "reporter/ports.h"
+#include "reporter/servers.h"
+
+struct reporter {
+	struct channel supervisor, planner;
+	struct view view;
+	struct http http;
+	struct servers servers;
+	struct ports ports;
+	bool unhealthy; /* as last logged */
+};
+
+static int take_planner(struct reporter *reporter, struct wire_reader *in)
+{
+	wire_require(in, wire_get_u8(in) == ROLE_PLANNER);
+
+	int fd = wire_end(in) < 0 ? -EBADMSG : channel_take_fd(&reporter->supervisor);
+	if (fd < 0)
+		return fd;
+	channel_close(&reporter->planner);
+	channel_open(&reporter->planner, fd);
+	view_planner_replaced(&reporter->view);
+	return 0;
+}
+
+static int reporter_dispatch_supervisor(void *context, struct message *message)
+{
+	struct reporter *reporter = context;
+	struct wire_reader *in = &message->in;
+
+	switch (message->type) {
+	case MSG_PING:
+		channel_post(&reporter->supervisor, MSG_PONG);
+		return wire_end(in);
+	case MSG_PEER:
+		return take_planner(reporter, in);
+	case MSG_PROCESSES:
+		return snapshot_get(in, &reporter->view.processes, sizeof(struct processes));
+	case MSG_CONFIGZ:
+		buffer_reset(&reporter->servers.configz);
+		buffer_puts(&reporter->servers.configz, wire_get_string(in, MESSAGE_SIZE_MAX));
+		return wire_end(in);
+	default:
+		return -EBADMSG;
+	}
+}
+
+static int reporter_dispatch_planner(void *context, struct message *message)
+{
+	struct reporter *reporter = context;
+	struct api_status api;
+	struct status status;
+
+	reporter->view.planner_heard = clock_monotonic();
+	switch (message->type) {
+	case MSG_STATUS:
+		if (snapshot_get(&message->in, &status, sizeof(status)) < 0)
+			return -EBADMSG;
+		view_take_status(&reporter->view, &status);
+		return 0;
+	case MSG_API_STATUS:
+		if (snapshot_get(&message->in, &api, sizeof(api)) < 0)
+			return -EBADMSG;
+		view_take_api_status(&reporter->view, &api);
+		return 0;
+	case MSG_HEALTH_END:
+		view_planner_settled(&reporter->view);
+		return ports_handle(&reporter->ports, message);
+	case MSG_HEALTH_BEGIN:
+	case MSG_HEALTH_PORT:
+	case MSG_HEALTH_ADDRESSES:
+		return ports_handle(&reporter->ports, message);
+	default:
+		return -EBADMSG;
+	}
+}
+
+static void talk_to_supervisor(struct reporter *reporter)
+{
+	int r = channel_dispatch(&reporter->supervisor, reporter_dispatch_supervisor, reporter);
+	if (r == 0)
+		r = channel_flush(&reporter->supervisor);
+	if (r == -EPIPE || r == -ECONNRESET)
+		_exit(0); /* The libraries' destructors would make calls that the filter forbids. */
+	if (r < 0)
+		log_fatal(r, "lost the supervisor");
+}
+
+static void talk_to_planner(struct reporter *reporter)
+{
+	int r = channel_dispatch(&reporter->planner, reporter_dispatch_planner, reporter);
+	if (r == 0)
+		r = channel_flush(&reporter->planner);
+	if (r == 0)
+		return;
+	if (r != -EPIPE && r != -ECONNRESET)
+		log_warning(r, "dropping the planner, and serving its last report");
+	channel_close(&reporter->planner);
+}
+
+/* The supervisor's pings wake the reporter often enough for this. */
+static void log_health(struct reporter *reporter, uint64_t now)
+{
+	const char *trouble = view_trouble(&reporter->view, now);
+
+	if (trouble && !reporter->unhealthy)
+		log_warning(0, "failing all health checks: %s", trouble);
+	if (!trouble && reporter->unhealthy)
+		log_info("healthy again");
+	reporter->unhealthy = trouble;
+}
+
+static void run_round(struct reporter *reporter)
+{
+	struct pollfd fds[2 + HTTP_POLLFDS];
+	uint64_t now = clock_monotonic();
+
+	if (servers_listen(&reporter->servers, &reporter->supervisor, now) < 0) {
+		channel_drain(&reporter->supervisor, now + SECOND);
+		_exit(1);
+	}
+	ports_settle(&reporter->ports, &reporter->planner, now);
+	http_run(&reporter->http);
+	log_health(reporter, now);
+
+	uint64_t deadline = http_prepare(&reporter->http, fds + 2);
+	fds[0] = channel_pollfd(&reporter->supervisor);
+	fds[1] = channel_pollfd(&reporter->planner);
+	poll_until(fds, ARRAY_SIZE(fds),
+		   MIN(deadline, MIN(reporter->servers.due, reporter->ports.due)));
+	if (fds[1].revents)
+		talk_to_planner(reporter);
+	if (fds[0].revents)
+		talk_to_supervisor(reporter);
+}
+
+int main(void)
+{
+	struct reporter reporter = { .planner = CHANNEL_CLOSED };
+
+	worker_begin(ROLE_REPORTER, 0);
+	worker_join(&reporter.supervisor, SUPERVISOR_FD, &reporter.view.settings);
+	view_start(&reporter.view, clock_monotonic());
+	servers_start(&reporter.servers, &reporter.http, &reporter.view);
+	reporter.ports = (struct ports){ .http = &reporter.http, .view = &reporter.view };
+
+	int r = http_start(&reporter.http);
+	if (r < 0)
+		log_fatal(r, "cannot start the HTTP server");
+	r = reporter_confine();
+	if (r < 0)
+		log_fatal(r, "cannot enter the sandbox");
+	talk_to_supervisor(&reporter);
+	for (;;)
+		run_round(&reporter);
+}

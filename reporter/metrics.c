@@ -1,0 +1,370 @@
+#include "reporter/metrics.h"
+
+#include <inttypes.h>
+
+#define SYNC "kubeproxy_sync_proxy_rules_"
+#define OF_FAMILY(member) offsetof(struct family_status, member)
+#define OF_STATUS(member) offsetof(struct status, member)
+
+/* Writes one metric at a time. Its labels are those of the next sample, without braces. */
+struct page {
+	struct buffer *out;
+	const struct view *view;
+	const char *name;
+	struct buffer labels;
+};
+
+/* A metric whose value lies at an offset in a snapshot. */
+struct plain_metric {
+	const char *name, *type, *help;
+	size_t offset;
+};
+
+static const struct plain_metric status_metrics[] = {
+	{ SYNC "endpoint_changes_total", "counter", "EndpointSlice events received.",
+	  OF_STATUS(slice_changes) },
+	{ SYNC "endpoint_changes_pending", "gauge", "EndpointSlice changes not yet planned.",
+	  OF_STATUS(slices_pending) },
+	{ SYNC "service_changes_total", "counter", "Service events received.",
+	  OF_STATUS(service_changes) },
+	{ SYNC "service_changes_pending", "gauge", "Services with changes not yet planned.",
+	  OF_STATUS(services_pending) },
+	{ "sluice_ready", "gauge", "1 while the rules are in the kernel.", OF_STATUS(ready) },
+	{ "sluice_generation", "gauge", "Number of the last committed generation.",
+	  OF_STATUS(generation) },
+	{ "sluice_services", "gauge", "Services known.", OF_STATUS(services) },
+	{ "sluice_frontends", "gauge", "Addresses and ports served.", OF_STATUS(frontends) },
+	{ "sluice_elements", "gauge", "Elements in the kernel's sets.", OF_STATUS(elements) },
+	{ "sluice_skipped_objects", "gauge", "Objects that are left out, in whole or in part.",
+	  OF_STATUS(skipped) },
+	{ "sluice_repairs_total", "counter", "Outside changes to the tables that were undone.",
+	  OF_STATUS(repairs) },
+	{ "sluice_refused_commits_total", "counter", "Generations that were not committed.",
+	  OF_STATUS(refusals) },
+	{ "sluice_readbacks_total", "counter", "Times that the tables were read from the kernel.",
+	  OF_STATUS(readbacks) },
+	{ "sluice_audit_lost_records_total", "counter",
+	  "Audit records that no reader took in time.", OF_STATUS(audit_lost) },
+};
+
+static const struct plain_metric family_counters[] = {
+	{ SYNC "nftables_sync_failures_total", "counter", "Transactions that failed.",
+	  OF_FAMILY(sync_failures) },
+	{ "kubeproxy_conntrack_reconciler_deleted_entries_total", "counter",
+	  "Stale conntrack entries deleted.", OF_FAMILY(flows_deleted) },
+};
+
+static const struct {
+	const char *name, *help;
+	enum scale scale;
+	size_t offset;
+} family_histograms[] = {
+	{ "kubeproxy_sync_full_proxy_rules_duration_seconds",
+	  "Duration of syncs that compared everything with the kernel.", SCALE_SYNC,
+	  OF_FAMILY(full_syncs) },
+	{ "kubeproxy_sync_partial_proxy_rules_duration_seconds",
+	  "Duration of syncs of changed Services alone.", SCALE_SYNC, OF_FAMILY(partial_syncs) },
+	{ "kubeproxy_network_programming_duration_seconds",
+	  "Time from the change of a pod or Service to its commit on this node.", SCALE_PROGRAMMING,
+	  OF_FAMILY(programming) },
+	{ "kubeproxy_conntrack_reconciler_sync_duration_seconds",
+	  "Duration of passes over the conntrack table.", SCALE_SYNC, OF_FAMILY(sweeps) },
+};
+
+static const void *member_at(const void *snapshot, size_t offset)
+{
+	return (const char *)snapshot + offset;
+}
+
+static void begin_metric(struct page *page, const char *name, const char *type, const char *help)
+{
+	page->name = name;
+	buffer_printf(page->out, "# HELP %s %s\n# TYPE %s %s\n", name, help, name, type);
+}
+
+static void add_label(struct page *page, const char *name, const char *value)
+{
+	buffer_put_comma(&page->labels);
+	buffer_printf(&page->labels, "%s=\"", name);
+	for (; *value; value++)
+		buffer_printf(&page->labels, *value == '"' || *value == '\\' ? "\\%c" : "%c",
+			      *value >= ' ' && *value <= '~' ? *value : '?');
+	buffer_puts(&page->labels, "\"");
+}
+
+/* Adds the family's label, unless the kernel lacks the family. */
+static bool add_family(struct page *page, enum family family)
+{
+	if (page->view->settings.families[family])
+		add_label(page, "ip_family", family_name(family));
+	return page->view->settings.families[family];
+}
+
+/* Exact and with no trailing zero, since queries match a bucket's bound as text. */
+static void put_seconds(struct buffer *out, uint64_t duration)
+{
+	buffer_printf(out, "%" PRIu64, duration / SECOND);
+	if (duration % SECOND == 0)
+		return;
+	buffer_printf(out, ".%09" PRIu64, duration % SECOND);
+	while (out->data[out->size - 1] == '0')
+		out->size--;
+}
+
+static void put_series(struct page *page, const char *suffix)
+{
+	buffer_printf(page->out, "%s%s", page->name, suffix);
+	buffer_printf(page->out, page->labels.size ? "{%s} " : "%s ", buffer_text(&page->labels));
+}
+
+static void sample_count(struct page *page, const char *suffix, uint64_t count)
+{
+	put_series(page, suffix);
+	buffer_printf(page->out, "%" PRIu64 "\n", count);
+}
+
+/* This and the next two use the labels up. */
+static void sample(struct page *page, uint64_t count)
+{
+	sample_count(page, "", count);
+	page->labels.size = 0;
+}
+
+static void sample_seconds(struct page *page, uint64_t duration)
+{
+	put_series(page, "");
+	put_seconds(page->out, duration);
+	buffer_puts(page->out, "\n");
+	page->labels.size = 0;
+}
+
+static void sample_histogram(struct page *page, const struct histogram *histogram, enum scale scale)
+{
+	size_t shared = page->labels.size;
+	uint64_t within = 0;
+
+	for (size_t i = 0; i < scale_bound_count(scale); i++) {
+		within += histogram->buckets[i];
+		buffer_puts(&page->labels, ",le=\"");
+		put_seconds(&page->labels, scale_bound(scale, i));
+		buffer_puts(&page->labels, "\"");
+		sample_count(page, "_bucket", within);
+		page->labels.size = shared;
+	}
+	add_label(page, "le", "+Inf");
+	sample_count(page, "_bucket", histogram->count);
+	page->labels.size = shared;
+	put_series(page, "_sum");
+	put_seconds(page->out, histogram->sum);
+	buffer_puts(page->out, "\n");
+	sample_count(page, "_count", histogram->count);
+	page->labels.size = 0;
+}
+
+static void put_histograms(struct page *page)
+{
+	const struct family_status *families = page->view->status.families;
+
+	begin_metric(page, SYNC "duration_seconds", "histogram", "Duration of all syncs.");
+	FOR_EACH_FAMILY(family) {
+		const struct histogram *partial = &families[family].partial_syncs;
+		struct histogram all = families[family].full_syncs;
+
+		all.count += partial->count;
+		all.sum += partial->sum;
+		for (size_t i = 0; i < ARRAY_SIZE(all.buckets); i++)
+			all.buckets[i] += partial->buckets[i];
+		if (add_family(page, family))
+			sample_histogram(page, &all, SCALE_SYNC);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(family_histograms); i++) {
+		begin_metric(page, family_histograms[i].name, "histogram",
+			     family_histograms[i].help);
+		FOR_EACH_FAMILY(family)
+			if (add_family(page, family))
+				sample_histogram(
+					page,
+					member_at(&families[family], family_histograms[i].offset),
+					family_histograms[i].scale);
+	}
+}
+
+static void put_timestamp(struct page *page, const char *name, const char *help, uint64_t wall)
+{
+	begin_metric(page, name, "gauge", help);
+	FOR_EACH_FAMILY(family)
+		if (wall && add_family(page, family))
+			sample_seconds(page, wall);
+}
+
+static void put_families(struct page *page)
+{
+	const struct status *status = &page->view->status;
+
+	put_timestamp(page, SYNC "last_timestamp_seconds", "Unix time of the last good sync.",
+		      status->wall_synced);
+	put_timestamp(page, SYNC "last_queued_timestamp_seconds",
+		      "Unix time at which a sync was last asked for.",
+		      status->wall_queued ? status->wall_queued : page->view->wall_started);
+	for (size_t i = 0; i < ARRAY_SIZE(family_counters); i++) {
+		const struct plain_metric *metric = &family_counters[i];
+
+		begin_metric(page, metric->name, metric->type, metric->help);
+		FOR_EACH_FAMILY(family)
+			if (add_family(page, family))
+				sample(page, *(const uint64_t *)member_at(&status->families[family],
+									  metric->offset));
+	}
+	begin_metric(page, SYNC "no_local_endpoints_total", "gauge",
+		     "Service ports that drop traffic for want of a local endpoint.");
+	FOR_EACH_FAMILY(family)
+		for (int external = 0; external < 2 && add_family(page, family); external++) {
+			add_label(page, "traffic_policy", external ? "external" : "internal");
+			sample(page, external ? status->families[family].no_local_external
+					      : status->families[family].no_local_internal);
+		}
+}
+
+static void put_status(struct page *page)
+{
+	const struct status *status = &page->view->status;
+
+	for (size_t i = 0; i < ARRAY_SIZE(status_metrics); i++) {
+		const struct plain_metric *metric = &status_metrics[i];
+
+		begin_metric(page, metric->name, metric->type, metric->help);
+		sample(page, *(const uint64_t *)member_at(status, metric->offset));
+	}
+	begin_metric(page, "sluice_host_problem", "gauge",
+		     "1 while this host has a problem of this kind; sluicectl status says more.");
+	for (enum finding_kind kind = 0; kind < FINDING_COUNT; kind++) {
+		add_label(page, "kind", finding_kind_name(kind));
+		sample(page, status->findings[kind] > 0);
+	}
+	begin_metric(page, "sluice_build_info", "gauge", "1, with the version as a label.");
+	add_label(page, "version", SLUICE_VERSION);
+	sample(page, 1);
+}
+
+static void put_probes(struct page *page, enum probe probe, const char *name, const char *help)
+{
+	begin_metric(page, name, "counter", help);
+	add_label(page, "code", "200");
+	sample(page, page->view->probes[probe][true]);
+	add_label(page, "code", "503");
+	sample(page, page->view->probes[probe][false]);
+}
+
+static void put_requests(struct page *page)
+{
+	static const char *const verbs[VERB_COUNT] = { "GET", "POST" };
+	const struct api_status *api = &page->view->api;
+	const char *host = page->view->settings.api_host;
+
+	begin_metric(page, "rest_client_requests_total", "counter", "Requests to the API server.");
+	for (size_t i = 0; i < ARRAY_SIZE(api->requests); i++) {
+		const struct request_tally *tally = &api->requests[i];
+
+		if (!tally->count || tally->verb >= VERB_COUNT)
+			continue;
+		if (tally->code)
+			buffer_printf(&page->labels, "code=\"%" PRIu64 "\"", tally->code);
+		else
+			add_label(page, "code", "<error>");
+		add_label(page, "host", host);
+		add_label(page, "method", verbs[tally->verb]);
+		sample(page, tally->count);
+	}
+	begin_metric(page, "rest_client_request_duration_seconds", "histogram",
+		     "Duration of requests to the API server.");
+	for (enum verb verb = 0; verb < VERB_COUNT; verb++) {
+		add_label(page, "host", host);
+		add_label(page, "verb", verbs[verb]);
+		sample_histogram(page, &api->durations[verb], SCALE_REQUEST);
+	}
+}
+
+static void put_staleness(struct page *page, uint64_t now)
+{
+	static const char *const resources[KIND_FILE] = { [KIND_SERVICE] = "services",
+							  [KIND_SLICE] = "endpointslices",
+							  [KIND_SERVICE_CIDR] = "servicecidrs",
+							  [KIND_NODE] = "nodes" };
+
+	begin_metric(page, "sluice_api_last_heard_seconds", "gauge",
+		     "Time since a watch last showed that the API server is alive.");
+	for (enum kind kind = 0; kind < KIND_FILE; kind++) {
+		uint64_t heard = page->view->api.heard[kind];
+
+		/* A cluster need not have ServiceCIDRs (PKT-22), and that should raise no alarm. */
+		if (!heard && kind == KIND_SERVICE_CIDR)
+			continue;
+		add_label(page, "resource", resources[kind]);
+		sample_seconds(page, now - MIN(heard ? heard : page->view->started, now));
+	}
+}
+
+static void put_gauge(struct page *page, const char *name, const char *help, uint64_t value)
+{
+	begin_metric(page, name, "gauge", help);
+	sample(page, value);
+}
+
+static void put_processes(struct page *page)
+{
+	const struct process_status *roles = page->view->processes.roles;
+	struct process_status sum = { 0 };
+
+	begin_metric(page, "sluice_worker_restarts_total", "counter",
+		     "Workers that were replaced.");
+	for (enum role role = 0; role < ROLE_COUNT; role++) {
+		sum.cpu += roles[role].cpu;
+		sum.resident_bytes += roles[role].resident_bytes;
+		sum.virtual_bytes += roles[role].virtual_bytes;
+		sum.open_fds += roles[role].open_fds;
+		sum.max_fds += roles[role].max_fds;
+		if (role != ROLE_SUPERVISOR) {
+			add_label(page, "worker", role_name(role));
+			sample(page, roles[role].restarts);
+		}
+	}
+	if (!page->view->processes.wall_started)
+		return; /* A zero would pass for a counter's reset. */
+	begin_metric(page, "process_cpu_seconds_total", "counter", "CPU time of all processes.");
+	sample_seconds(page, sum.cpu);
+	put_gauge(page, "process_resident_memory_bytes", "Resident memory of all processes.",
+		  sum.resident_bytes);
+	put_gauge(page, "process_virtual_memory_bytes", "Virtual memory of all processes.",
+		  sum.virtual_bytes);
+	put_gauge(page, "process_open_fds", "Descriptors open in all processes.", sum.open_fds);
+	put_gauge(page, "process_max_fds", "Descriptors allowed to all processes.", sum.max_fds);
+}
+
+void metrics_put_start_time(struct buffer *out, const struct view *view)
+{
+	struct page page = { out, view };
+	uint64_t started = view->processes.wall_started;
+
+	begin_metric(&page, "process_start_time_seconds", "gauge", "Unix time of Sluice's start.");
+	if (started)
+		sample_seconds(&page, started);
+	buffer_done(&page.labels);
+}
+
+void metrics_put(struct buffer *out, const struct view *view, uint64_t now)
+{
+	struct page page = { out, view };
+
+	put_histograms(&page);
+	put_families(&page);
+	put_probes(&page, PROBE_HEALTHZ, "kubeproxy_proxy_healthz_total", "Answers to /healthz.");
+	put_probes(&page, PROBE_LIVEZ, "kubeproxy_proxy_livez_total", "Answers to /livez.");
+	put_status(&page);
+	if (!view->settings.manifests[0]) {
+		put_staleness(&page, now);
+		put_requests(&page);
+	}
+	put_processes(&page);
+	metrics_put_start_time(out, view);
+	buffer_done(&page.labels);
+}

@@ -1,0 +1,26 @@
+/* servers.h: the routes on healthzBindAddress and metricsBindAddress (HC-1 to HC-8, WEB-1 on). */
+#pragma once
+#include "common/channel.h"
+#include "reporter/http.h"
+#include "reporter/view.h"
+
+struct server {
+	struct site site;
+	struct view *view;
+	bool failing;
+};
+
+struct servers {
+	struct http *http;
+	struct server health, metrics;
+	struct buffer configz;
+	uint64_t due; /* when servers_listen() has work; NEVER if it has none */
+};
+
+void servers_start(struct servers *servers, struct http *http, struct view *view);
+/*
+ * Opens what is not open yet, and logs a failure. Returns 0, or under bindAddressHardFail a
+ * negative errno, with MSG_BIND_FAILED queued.
+ */
+int servers_listen(struct servers *servers, struct channel *supervisor, uint64_t now);
+void servers_done(struct servers *servers);

@@ -1,0 +1,36 @@
+/* view.h: the latest that the reporter was told, and the health that follows from it. No I/O. */
+#pragma once
+#include "common/settings.h"
+#include "common/status.h"
+
+enum probe { PROBE_HEALTHZ, PROBE_LIVEZ, PROBE_COUNT };
+
+struct view {
+	struct settings settings;
+	uint64_t started, wall_started;
+
+	struct status status; /* that of the planner whose rules are in the kernel */
+	bool inherited;	      /* that planner is gone, and its successor is not ready yet */
+	uint64_t orphaned;    /* when it went */
+	bool successor_died;
+	uint64_t successor_queued;
+	uint64_t planner_heard, applier_heard;
+
+	struct api_status api;
+	struct processes processes;
+	uint64_t probes[PROBE_COUNT][2]; /* answers given, by whether they were 200 (MET-14) */
+};
+
+/* The settings are the caller's to fill in. */
+void view_start(struct view *view, uint64_t now);
+/* There is a channel to a new planner. */
+void view_planner_replaced(struct view *view);
+/* The current planner's rules are in. */
+void view_planner_settled(struct view *view);
+void view_take_status(struct view *view, const struct status *status);
+void view_take_api_status(struct view *view, const struct api_status *api);
+
+/* NULL while the proxy is healthy (HC-2, HC-3), or else a clause that says why it is not. */
+const char *view_trouble(const struct view *view, uint64_t now);
+/* When the rules were last committed, or the start before that (HC-7). */
+uint64_t view_wall_synced(const struct view *view);
