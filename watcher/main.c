@@ -1,0 +1,214 @@
+/*
+ * sluice-watcher: follows an API server or a folder of manifests, and the host's addresses, and
+ * sends the planner small checked records. It parses what others wrote, so it holds no privilege.
+ */
+#include <malloc.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/log.h"
+#include "common/worker.h"
+#include "watcher/addresses.h"
+#include "watcher/cluster.h"
+#include "watcher/planner.h"
+
+#define STATUS_INTERVAL SECOND
+
+enum { POLL_SUPERVISOR, POLL_PLANNER, POLL_ADDRESSES, POLL_COUNT };
+
+struct watcher {
+	struct settings settings;
+	struct channel supervisor, planner;
+	struct addresses addresses;
+	struct cluster *cluster;
+	struct api_status status, status_sent;
+	uint64_t status_due;
+};
+
+static int take_access(struct watcher *watcher, struct message *message)
+{
+	struct access access;
+
+	if (!watcher->cluster || access_get(&message->in, &access) < 0)
+		return -EBADMSG;
+	if (client_set_access(&watcher->cluster->client, &access) < 0)
+		log_fatal(0, "the API server's address is not an http or https URL");
+	return 0;
+}
+
+static int take_peer(struct watcher *watcher, struct message *message)
+{
+	enum role role = wire_get_enum(&message->in, ROLE_COUNT);
+
+	if (wire_end(&message->in) < 0 || role != ROLE_PLANNER ||
+	    channel_is_open(&watcher->planner))
+		return -EBADMSG;
+
+	int fd = channel_take_fd(&watcher->supervisor);
+	if (fd >= 0)
+		channel_open(&watcher->planner, fd);
+	return MIN(fd, 0);
+}
+
+static int take_event(struct watcher *watcher, struct message *message)
+{
+	struct event event;
+
+	int r = event_get(&message->in, &event);
+	if (r == 0 && watcher->cluster)
+		cluster_post(watcher->cluster, &event);
+	return r;
+}
+
+static int watcher_dispatch_supervisor(void *context, struct message *message)
+{
+	struct watcher *watcher = context;
+
+	switch (message->type) {
+	case MSG_PING:
+		channel_post(&watcher->supervisor, MSG_PONG);
+		return wire_end(&message->in);
+	case MSG_ACCESS:
+		return take_access(watcher, message);
+	case MSG_PEER:
+		return take_peer(watcher, message);
+	case MSG_EVENT:
+		return take_event(watcher, message);
+	default:
+		return -EBADMSG;
+	}
+}
+
+static int watcher_dispatch_planner(void *context, struct message *message)
+{
+	return message->type == MSG_EVENT ? take_event(context, message) : -EBADMSG;
+}
+
+/* The end of either channel is the supervisor's way to end the watcher. */
+static void check_channel(struct watcher *watcher, const char *peer, int result)
+{
+	if (result == -EPIPE || result == -ECONNRESET) {
+		if (watcher->cluster && watcher->cluster->client.route.base)
+			cluster_finish(watcher->cluster);
+		_exit(0);
+	}
+	if (result < 0)
+		log_fatal(result, "the channel to the %s failed", peer);
+}
+
+static void hear_supervisor(struct watcher *watcher)
+{
+	check_channel(watcher, "supervisor",
+		      channel_dispatch(&watcher->supervisor, watcher_dispatch_supervisor, watcher));
+}
+
+static void flush(struct watcher *watcher)
+{
+	check_channel(watcher, "planner", channel_flush(&watcher->planner));
+	check_channel(watcher, "supervisor", channel_flush(&watcher->supervisor));
+}
+
+static void await_peers(struct watcher *watcher)
+{
+	for (hear_supervisor(watcher); !channel_is_open(&watcher->planner) ||
+				       (watcher->cluster && !watcher->cluster->client.route.base);
+	     hear_supervisor(watcher)) {
+		flush(watcher);
+
+		struct pollfd supervisor = channel_pollfd(&watcher->supervisor);
+		poll_until(&supervisor, 1, NEVER);
+	}
+}
+
+static void confine(struct watcher *watcher)
+{
+	CLEANUP(readable_done) struct readable readable = { 0 };
+
+	if (watcher->cluster)
+		cluster_list_files(watcher->cluster, &readable);
+
+	int r = filter_load(&readable, watcher->cluster);
+	if (r < 0)
+		log_fatal(r, "cannot enter the sandbox");
+}
+
+static void refresh_addresses(struct watcher *watcher)
+{
+	int r = addresses_refresh(&watcher->addresses, &watcher->planner);
+	if (r < 0)
+		log_fatal(r, "cannot read the host's addresses");
+}
+
+/* Returns when to call it again. */
+static uint64_t report_status(struct watcher *watcher)
+{
+	uint64_t now = clock_monotonic();
+
+	if (planner_is_behind(&watcher->planner) ||
+	    memcmp(&watcher->status, &watcher->status_sent, sizeof(watcher->status)) == 0)
+		return NEVER;
+	/* Whether a watch is up is news at once; the figures can wait. */
+	if (now < watcher->status_due &&
+	    memcmp(watcher->status.watching, watcher->status_sent.watching,
+		   sizeof(watcher->status.watching)) == 0)
+		return watcher->status_due;
+	snapshot_put(channel_begin(&watcher->planner, MSG_API_STATUS), &watcher->status,
+		     sizeof(watcher->status));
+	channel_end(&watcher->planner);
+	watcher->status_sent = watcher->status;
+	watcher->status_due = now + STATUS_INTERVAL;
+	return NEVER;
+}
+
+static void take_turn(struct watcher *watcher)
+{
+	bool held = planner_is_behind(&watcher->planner);
+	uint64_t due = cluster_run(watcher->cluster);
+	uint64_t status_due = report_status(watcher);
+
+	flush(watcher);
+
+	bool behind = planner_is_behind(&watcher->planner);
+	struct pollfd fds[POLL_COUNT] = {
+		[POLL_SUPERVISOR] = channel_pollfd(&watcher->supervisor),
+		[POLL_PLANNER] = channel_pollfd(&watcher->planner),
+		[POLL_ADDRESSES] = { behind ? -1 : watcher->addresses.notices, POLLIN },
+	};
+	due = held ? 0 : MIN(due, status_due);
+	if (behind || !watcher->cluster)
+		poll_until(fds, POLL_COUNT, behind ? NEVER : due);
+	else
+		client_poll(&watcher->cluster->client, fds, POLL_COUNT, due);
+
+	if (fds[POLL_SUPERVISOR].revents)
+		hear_supervisor(watcher);
+	if (fds[POLL_PLANNER].revents)
+		check_channel(
+			watcher, "planner",
+			channel_dispatch(&watcher->planner, watcher_dispatch_planner, watcher));
+	if (fds[POLL_ADDRESSES].revents)
+		refresh_addresses(watcher);
+}
+
+int main(void)
+{
+	struct watcher watcher = { .planner = CHANNEL_CLOSED };
+	struct cluster cluster;
+
+	worker_begin(ROLE_WATCHER, 0);
+	/* The resolver's short-lived threads need no heaps of their own. */
+	mallopt(M_ARENA_MAX, 1);
+	worker_join(&watcher.supervisor, SUPERVISOR_FD, &watcher.settings);
+
+	int r = addresses_open(&watcher.addresses);
+	if (r < 0)
+		log_fatal(r, "cannot follow the host's addresses");
+	watcher.cluster = &cluster;
+	cluster_open(&cluster, &watcher.settings, &watcher.planner, &watcher.supervisor,
+		     &watcher.status);
+	await_peers(&watcher);
+	confine(&watcher);
+	refresh_addresses(&watcher);
+	for (;;)
+		take_turn(&watcher);
+}
