@@ -27,6 +27,8 @@ def pytest_addoption(parser):
                      help="kube-proxy checks the tests themselves, less those marked sluice_only")
     parser.addoption("--build", type=Path, default=os.environ.get("SLUICE_BUILD", ROOT / "build"),
                      help="the folder of Sluice's executables (default: $SLUICE_BUILD, or build/)")
+    parser.addoption("--faults", type=int, default=30, help="the length of the chaos run")
+    parser.addoption("--seed", type=int, help="repeats the choices of an earlier chaos run")
 
 
 def pytest_collection_modifyitems(config, items):

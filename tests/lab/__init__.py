@@ -16,6 +16,8 @@ the nodes answer on ports 8080 and 8081, TCP and UDP, with their name and the cl
     proxy     a running proxy: its processes, log, audit records and metrics
     kernel    the elements of Sluice's tables
     model     what those elements should be, worked out from the API server's objects
+    editor    random edits to those objects
+    bulk      large Services
     relay     faults between the proxy and the API server
     raw       packets that no ordinary socket sends
     traffic   connections that must not fail

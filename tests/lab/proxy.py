@@ -55,12 +55,12 @@ class Proxy:
                 found.setdefault(name.partition("sluice-")[2] or "supervisor", pid)
         return found
 
-    def pid(self, role, other_than=None):
+    def pid(self, role, other_than=None, seconds=PATIENCE_SECONDS):
         """Wait for a process in this role."""
         def found():
             pid = self.roles().get(role)
             return pid != other_than and pid
-        return until(found, PATIENCE_SECONDS, f"a {role} runs")
+        return until(found, seconds, f"a {role} runs")
 
     def kill(self, role, how=signal.SIGKILL):
         """Signal the process in this role, and return its id."""
@@ -89,8 +89,12 @@ class Proxy:
         except subprocess.TimeoutExpired:
             self.stop(signal.SIGKILL)
             raise
-        until(lambda: not any(map(is_running, pids)), PATIENCE_SECONDS, "every worker has ended")
+        self.wait_for_end(pids)
         return self.process.returncode
+
+    @staticmethod
+    def wait_for_end(pids):
+        until(lambda: not any(map(is_running, pids)), PATIENCE_SECONDS, "every worker has ended")
 
     def assert_running(self):
         assert self.process.poll() is None, \

@@ -7,7 +7,7 @@ import json
 import os
 import signal
 
-from . import kernel, objects, traffic
+from . import kernel, model, objects, traffic
 from .cluster import KUBE, POD_CIDRS
 from .objects import SERVICES, SLICES
 from .proxy import Proxy
@@ -224,3 +224,8 @@ class World:
     def elements(self):
         """Sluice's elements on n1: see kernel.elements()."""
         return kernel.elements(self.n1)
+
+    def expect_model(self, seconds=SETTLE_SECONDS):
+        """Wait until Sluice's elements are those that the model makes of the cluster."""
+        until(lambda: not model.differences(self.lab), seconds,
+              lambda: f"the kernel equals the model: {model.differences(self.lab)[:10]}", 0.1)

@@ -1,0 +1,131 @@
+"""The clusters to measure on. Each is loaded once, and its etcd data is kept in the cache.
+
+The filler Services' endpoints are never sent a packet. Only the canaries are, whose endpoints are
+the lab's pods.
+"""
+
+import concurrent.futures
+import dataclasses
+import ipaddress
+import uuid
+
+from lab import CACHE
+from lab.objects import NOT_READY, READY, SERVICES, SLICES, endpoint, endpoint_slice, service
+
+CANARIES = ("a-canary", "s5-canary", "z-canary")  # first, middle and last in the API's order
+SLICE_SIZE = 100  # as the EndpointSlice controller cuts them
+NODE_COUNT = 1000
+MOST_NODE_PORTS = 2000
+
+
+def filler_endpoints(first, name, count, unready=()):
+    return [{
+        "addresses": [str(ipaddress.ip_address("10.128.0.0") + n)],
+        "conditions": NOT_READY if j in unready else READY,
+        "nodeName": f"node-{n % NODE_COUNT}" if n % NODE_COUNT else "n1",
+        "zone": f"zone{j % 3}",
+        "targetRef": {"kind": "Pod", "namespace": "default", "name": f"{name}-7d9c6b5f48-{j:05}",
+                      "uid": str(uuid.UUID(int=n))},
+    } for j, n in enumerate(range(first, first + count))]
+
+
+@dataclasses.dataclass
+class Workload:
+    """Many Services, one in ten with a NodePort. `affinity` is the percentage with ClientIP."""
+
+    services: int
+    endpoints: int
+    affinity: int = 0
+
+    moving = CANARIES[1]  # the Service whose updates are timed
+    turns = (("b", "c"), ("a",))  # the endpoints that it alternates between
+
+    @property
+    def title(self):
+        sticky = f", {self.affinity}% with affinity" if self.affinity else ""
+        return f"{self.services:,} Services of {self.endpoints:,} endpoints{sticky}"
+
+    @property
+    def etcd_data(self):
+        return CACHE / f"etcd-{self.services}x{self.endpoints}-{self.affinity}"
+
+    def filler_slice(self, i, unready=()):
+        return endpoint_slice(
+            f"s{i}", filler_endpoints(i * self.endpoints, f"s{i}", self.endpoints, unready))
+
+    def create(self, lab, i):
+        spec = {"clusterIP": str(ipaddress.ip_address("10.96.1.0") + i),
+                "selector": {"app": f"s{i}"}}
+        if i % 10 == 0 and i // 10 < MOST_NODE_PORTS:
+            spec["type"] = "NodePort"
+            spec["ports"] = [{"name": "web", "port": 80, "nodePort": 30100 + i // 10}]
+        if i % 100 < self.affinity:
+            spec["sessionAffinity"] = "ClientIP"
+        # An interrupted load left some of them there already.
+        lab.api("POST", SERVICES, service(f"s{i}", **spec), check=False)
+        lab.api("POST", SLICES, self.filler_slice(i), check=False)
+
+    def churn(self, dice):
+        """A slice in which some pods have turned unready, as in a rolling update."""
+        count = min(dice.randint(1, 3), self.endpoints - 1)
+        return self.filler_slice(dice.randrange(self.services),
+                                 dice.sample(range(self.endpoints), count))
+
+    def load(self, lab):
+        """Create what the cached data lacks. Returns the ClusterIPs that packets are sent to."""
+        if "spec" not in lab.api("GET", f"{SERVICES}/{CANARIES[-1]}", check=False):
+            with concurrent.futures.ThreadPoolExecutor(8) as pool:
+                list(pool.map(lambda i: self.create(lab, i), range(self.services)))
+            for name in CANARIES:
+                lab.put(SLICES, endpoint_slice(name, [endpoint(lab.pods["a"])]))
+                lab.put(SERVICES, service(name))
+        for path in (SERVICES, SLICES):
+            others = lab.api("GET", f"{path}?limit=1")["metadata"]["remainingItemCount"]
+            assert others >= self.services, f"{self.etcd_data} is incomplete: delete it"
+        return {name: lab.api("GET", f"{SERVICES}/{name}")["spec"]["clusterIP"]
+                for name in (*CANARIES, self.moving)}
+
+
+class OneLargeService(Workload):
+    """A Service whose endpoints change one at a time.
+
+    Its NodePort serves them all. Its ClusterIP has internal policy Local, and so leads to the one
+    local endpoint: when that is replaced, a packet can tell.
+    """
+
+    moving = "s0"
+    turns = (("b",), ("a",))
+
+    @property
+    def title(self):
+        return f"One Service of {self.endpoints:,} endpoints"
+
+    def part(self, number, unready=()):
+        endpoints = filler_endpoints(number * SLICE_SIZE, "s0", SLICE_SIZE, unready)
+        return endpoint_slice("s0", [{**e, "nodeName": "n2"} for e in endpoints], suffix=number + 1)
+
+    def create(self, lab, _):
+        lab.put(SERVICES, service("s0", type="NodePort", internalTrafficPolicy="Local"))
+        for number in range(self.endpoints // SLICE_SIZE):
+            lab.put(SLICES, self.part(number))
+
+    def churn(self, dice):
+        return self.part(0, unready=[dice.randrange(SLICE_SIZE)])
+
+
+WORKLOADS = {
+    "1k": Workload(1000, 10),
+    "10k": Workload(10000, 10),
+    "wide": Workload(5000, 50),
+    "50k": Workload(50000, 2),
+    "affinity": Workload(10000, 10, 50),
+    "large-service": OneLargeService(1, 5000),
+}
+
+
+def named(name):
+    """One of WORKLOADS, or SERVICESxENDPOINTS."""
+    if name in WORKLOADS:
+        return WORKLOADS[name]
+    services, endpoints = name.split("x")
+    return Workload(int(services), int(endpoints))

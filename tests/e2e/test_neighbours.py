@@ -1,0 +1,133 @@
+"""Living beside CNIs, firewalls and NodeLocal DNSCache."""
+
+import pytest
+
+from lab import kernel
+
+MASQUERADE_BIT = 0x4000
+
+
+def problem(kind):
+    return f'sluice_host_problem{{kind="{kind}"}}'
+
+
+def test_the_masquerade_mark_does_not_survive_into_a_tunnel(w):
+    """F17, PKT-16: the outer packet inherits the mark, and must not be masqueraded in its turn."""
+    for node, other, near, far in ((w.n1, w.n2, 1, 2), (w.n2, w.n1, 2, 1)):
+        node.ip_batch(f"link add tunnel type vxlan id 1 remote {other.ip} dstport 4789")
+        w.cleanup.callback(node.ip_batch, "link del tunnel")
+        node.ip_batch(f"addr add 10.250.0.{near} peer 10.250.0.{far} dev tunnel",
+                      "link set tunnel up")
+    w.n1.ip_batch(f"route add {w.c.ip} via 10.250.0.2")
+    w.n1.nft("table inet cni {", "counter kept {}", "counter leaked {}",
+             "chain early { type filter hook prerouting priority -150; meta mark set 0x80; }",
+             "chain late { type filter hook postrouting priority 200;",
+             "  udp dport 4789 meta mark 0x80 counter name kept",
+             f"  meta mark & {MASQUERADE_BIT} != 0 counter name leaked", "}", "}")
+    s = w.service([w.c], type="NodePort")
+    w.expect(w.outside, w.n1.ip, s.node_port, "c")
+    assert w.source_seen(w.outside, w.n1.ip, s.node_port) == "10.250.0.1"
+    packets = {c["name"]: c["packets"] for c in kernel.listing(w.n1, "counter", "counters")}
+    assert packets["kept"] > 0 and packets["leaked"] == 0
+
+
+def test_a_neighbour_s_mark_asks_for_masquerade(w):
+    """PKT-16: the CNI's portmap plugin sets the same bit."""
+    w.n1.run("iptables", "-t", "mangle", "-A", "PREROUTING", "-d", w.d.ip, "-j", "MARK",
+             "--or-mark", MASQUERADE_BIT)
+    assert [w.source_seen(w.client, pod.ip, 8080) for pod in (w.c, w.d)] == [w.client.ip, w.n1.ip]
+
+
+@pytest.mark.sluice_only
+@pytest.mark.parametrize("neighbour_first", [True, False])
+def test_a_neighbour_s_nat_gives_one_result_in_either_load_order(idle, neighbour_first):
+    """F21: a CNI that marks pods' connections to outside addresses, and has its own SNAT."""
+    w = idle
+    w.add(w.n1, "addr", "192.168.77.50/32 dev eth0")
+
+    def load_neighbour():
+        for rule in ("PREROUTING -i pod-+ ! -d 10.244.0.0/16 -j CONNMARK --set-xmark 0x80/0x80",
+                     "POSTROUTING -d 10.244.2.0/24 -j SNAT --to-source 192.168.77.50"):
+            w.n1.run("iptables", "-t", "nat", "-A", *rule.split())
+    s = w.service([w.c, w.d], type="NodePort", sessionAffinity="ClientIP")
+    if neighbour_first:
+        load_neighbour()
+    w.start()
+    w.barrier()
+    if not neighbour_first:
+        load_neighbour()
+    w.n1.run("conntrack", "-F")
+    assert w.answers(w.client, s.ip, 80) in ({"c"}, {"d"})
+    assert w.source_seen(w.client, s.ip) == "192.168.77.50"
+    assert w.source_seen(w.outside, w.n1.ip, s.node_port) == w.n1.ip
+    assert not w.n1.run("conntrack", "-L", "-d", s.ip, "--mark", "0x80")
+
+
+@pytest.mark.flags("--nodeport-addresses=0.0.0.0/0")
+def test_node_local_dns_cache_keeps_answering(w):
+    """F22: it holds a link-local address and the DNS ClusterIP, and exempts both from tracking."""
+    ports = [{"name": proto.lower(), "protocol": proto, "port": 53} for proto in ("TCP", "UDP")]
+    dns = w.service([], ports=ports)
+    w.endpoints(dns.name, [w.c], ports=[{**port, "port": 8080} for port in ports])
+    w.expect(w.client, dns.ip, 53, "c")
+    for ip in ("169.254.20.10", dns.ip):
+        w.add(w.n1, "addr", f"{ip}/32 dev lo")
+        w.serve(w.n1, ip, 53)
+        for proto in ("tcp", "udp"):
+            for rule in (f"PREROUTING -d {ip} -p {proto} --dport 53",
+                         f"OUTPUT -d {ip} -p {proto} --dport 53",
+                         f"OUTPUT -s {ip} -p {proto} --sport 53"):
+                w.n1.run("iptables", "-t", "raw", "-A", *rule.split(), "-j", "NOTRACK")
+    other = w.service([w.a], type="NodePort")
+    w.restart()
+    for endpoints in ([w.d], []):
+        w.endpoints(dns.name, endpoints, ports=[{**port, "port": 8080} for port in ports])
+        w.barrier()
+        for ip in ("169.254.20.10", dns.ip):
+            for origin in (w.client, w.n1):
+                w.expect(origin, ip, 53, "n1", count=5)
+                w.expect(origin, ip, 53, "n1", count=5, proto="UDP")
+    w.expect(w.outside, w.n1.ip, other.node_port, "a")
+    w.expect(w.client, other.ip, 80, "a")
+
+
+@pytest.mark.sluice_only
+def test_a_clean_host_has_no_problem(w):
+    w.proxy.metric("sluice_ready")
+    problems = {k: v for k, v in w.proxy.metrics().items() if k.startswith("sluice_host_problem")}
+    assert problem("default_drop") in problems and not any(problems.values()), problems
+
+
+@pytest.mark.sluice_only
+@pytest.mark.parametrize("kind, named, commands", [
+    ("default_drop", "FORWARD", ["iptables -P FORWARD DROP"]),
+    ("default_drop", "INPUT", ["ip6tables -P INPUT DROP"]),
+    ("default_drop", "filter_FORWARD", [
+        "nft add table inet firewalld",
+        "nft add chain inet firewalld filter_FORWARD { type filter hook forward priority 10 ; }",
+        "nft add rule inet firewalld filter_FORWARD ct state established,related accept",
+        "nft add rule inet firewalld filter_FORWARD reject with icmpx admin-prohibited"]),
+    ("kube_chain_jump", "CNI-HOSTPORT-DNAT", [
+        "iptables -t nat -N KUBE-MARK-MASQ", "iptables -t nat -N CNI-HOSTPORT-DNAT",
+        "iptables -t nat -A CNI-HOSTPORT-DNAT -j KUBE-MARK-MASQ"]),
+])
+def test_a_neighbour_that_relies_on_iptables_mode_is_reported(idle, kind, named, commands):
+    """IPT-2."""
+    w = idle
+    for command in commands:
+        w.n1.run(*command.split())
+    w.start()
+    w.proxy.metric(problem(kind))
+    w.proxy.logged("warning", named)
+
+
+@pytest.mark.sluice_only
+def test_kube_proxy_s_own_jumps_are_not_reported(idle):
+    w = idle
+    old = w.start_kube_proxy(mode="iptables")
+    w.barrier()
+    old.stop()
+    w.start(mode="iptables")
+    w.proxy.audited("takeover")
+    w.proxy.metric("sluice_ready")
+    assert w.proxy.metrics()[problem("kube_chain_jump")] == 0

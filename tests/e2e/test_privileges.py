@@ -1,0 +1,54 @@
+"""Who holds what, read from /proc while Sluice serves."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from lab.proxy import ROLES, process_status
+
+pytestmark = pytest.mark.sluice_only
+
+CAP_NET_ADMIN = 1 << 12
+SECCOMP_FILTER = "2"
+
+
+@pytest.fixture
+def pids(w):
+    w.proxy.metric("sluice_ready")
+    return {role: w.proxy.pid(role) for role in ROLES}
+
+
+def test_only_the_applier_holds_a_capability(pids):
+    for role, pid in pids.items():
+        status, allowed = process_status(pid), CAP_NET_ADMIN if role == "applier" else 0
+        assert int(status["CapEff"], 16) == allowed, role
+        for kind in ("CapPrm", "CapInh", "CapAmb", "CapBnd"):
+            assert int(status[kind], 16) & ~allowed == 0, (role, kind)
+
+
+def test_nothing_is_root_and_the_applier_has_its_own_user(pids):
+    users = {}
+    for role, pid in pids.items():
+        status = process_status(pid)
+        assert "0" not in f"{status['Uid']} {status['Gid']} {status['Groups']}".split(), role
+        assert status["NoNewPrivs"] == "1", role
+        users[role] = status["Uid"]
+    assert users.pop("applier") not in users.values()
+
+
+def test_every_worker_is_filtered_and_cannot_be_traced(pids):
+    for role in set(ROLES) - {"supervisor"}:
+        assert process_status(pids[role])["Seccomp"] == SECCOMP_FILTER, role
+        # The kernel gives the files of a process that is not dumpable to root.
+        assert Path(f"/proc/{pids[role]}/mem").stat().st_uid == 0, role
+
+
+def test_the_applier_and_planner_map_no_parser_and_hold_no_network_socket(w, pids):
+    sockets = w.n1.run("ss", "-Hatuwp")
+    assert f"pid={pids['watcher']}," in sockets
+    for role in ("applier", "planner"):
+        maps = Path(f"/proc/{pids[role]}/maps").read_text()
+        libraries = set(re.findall(r"/(lib[a-z0-9]+)[^/\s]*\.so", maps))
+        assert libraries <= {"libc", "libm", "libmnl", "libnftnl", "libseccomp"}, role
+        assert f"pid={pids[role]}," not in sockets

@@ -1,0 +1,113 @@
+"""Outside changes to Sluice's tables are undone; changes to other tables cost it nothing."""
+
+import itertools
+import re
+
+import pytest
+
+from lab import kernel, until
+from lab.waiting import every
+
+# With the periodic check an hour off, only noticing a change can repair it.
+pytestmark = [pytest.mark.sluice_only, pytest.mark.flags("--iptables-sync-period=1h")]
+
+FRONT = "10.96.0.50 . tcp . 80"
+DAMAGE = {
+    "flush the ruleset": "flush ruleset",
+    "delete one table": "delete table ip6 sluice",
+    "flush a table": "flush table ip sluice",
+    "put a table to sleep": "add table ip sluice { flags dormant; }",
+    "flush a chain": "flush chain ip sluice service",
+    "insert a rule": "insert rule ip sluice filter-forward drop",
+    "change a policy": "add chain ip sluice filter-forward { policy drop; }",
+    "add a chain": "add chain ip sluice x { type filter hook forward priority 5; policy drop; }",
+    "add a set": "add set ip6 sluice x { type mark; }",
+    "flush a set": "flush set ip sluice frontends",
+    "flush the marker": "flush set ip sluice generation",
+    "delete a slot": f"delete element ip sluice endpoints {{ {FRONT} . 0 }}",
+    "delete a range": "delete element ip6 sluice pod-cidrs { fd44::/32 }",
+    "add a slot": f"add element ip sluice endpoints {{ {FRONT} . 7 : 10.244.2.3 . 8080 }}",
+    "add a slot of no front end":
+        "add element ip sluice endpoints { 10.96.0.51 . tcp . 80 . 0 : 10.244.2.3 . 8080 }",
+    "add a flag": f"add element ip sluice no-endpoints {{ {FRONT} }}",
+    "add an odd range": "add element ip sluice service-cidrs { 10.244.2.1-10.244.2.6 }",
+    "add an odd protocol": "add element ip sluice frontends { 10.96.0.50 . icmp . 0 }",
+    "redirect a slot": f"delete element ip sluice endpoints {{ {FRONT} . 0 }}\n"
+                       f"add element ip sluice endpoints {{ {FRONT} . 0 : 10.244.2.3 . 8080 }}",
+}
+
+
+def rules(w):
+    """Both tables without their elements, and without the capacities, which may vary."""
+    text = "".join(w.n1.run("nft", "--terse", "list", "table", family, "sluice", check=False)
+                   for family in kernel.FAMILIES)
+    return sorted(re.sub(r"\n\t\tsize \d+.*", "", text).replace("\n}", "\n\n").split("\n\n"))
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_damage_is_repaired_and_logged(w, damage):
+    """SYN-6, F15, E2E-24."""
+    s = w.service([w.a, w.c], dual=True, clusterIP="10.96.0.50")
+    w.barrier()
+    before = rules(w)
+    w.n1.nft(DAMAGE[damage])
+    repair = w.proxy.audited("repair")[0]
+    until(lambda: rules(w) == before, 20, "the rules are as they were")
+    w.expect_model()
+    for ip in s.ips:
+        w.expect(w.client, ip, 80, "a c")
+    assert any(commit["generation"] == repair["generation"] and commit["reason"] == "repair"
+               for commit in w.proxy.audit("commit"))
+    w.proxy.metric("sluice_repairs_total")
+
+
+def test_udp_flows_that_began_while_the_rules_were_gone_recover(w):
+    """F15: the reloaded firewall tracks connections, so it records them untranslated."""
+    s = w.service([w.a], "UDP", dual=True)
+    w.barrier()
+    fixed = {"proto": "UDP", "sport": 5353, "timeout": 0.2}
+    with w.proxy.paused("applier"):
+        w.n1.nft("flush ruleset", "add table inet firewall",
+                 "add chain inet firewall forward { type filter hook forward priority 0; }",
+                 "add rule inet firewall forward ct state invalid drop")
+        for ip in s.ips:
+            w.expect(w.client, ip, 80, "dropped", **fixed)
+        assert {flow.server for flow in kernel.flows(w.n1)} == set(s.ips)
+    for ip in s.ips:
+        w.expect(w.client, ip, 80, "a", **fixed)
+    assert "inet firewall" in kernel.tables(w.n1)
+
+
+def test_damage_done_during_a_stop_is_repaired(w):
+    s = w.service([w.a], clusterIP="10.96.0.50")
+    w.barrier()
+    before = rules(w)
+    for damage in ("flush a chain", "redirect a slot", "add a slot of no front end"):
+        w.proxy.stop()
+        w.n1.nft(DAMAGE[damage])
+        w.start()
+        w.expect(w.client, s.ip, 80, "a")
+        w.expect_model()
+        assert rules(w) == before
+
+
+def test_another_program_s_commits_cause_no_work_and_no_starvation(w):
+    s, turn = w.service([w.a]), itertools.count()
+    w.n1.nft("add table ip busy", "add set ip busy marks { type mark; }")
+    w.barrier()
+    readbacks = w.proxy.metric("sluice_readbacks_total", lambda n: n >= 0)
+
+    def commit():
+        """Now and then, enough events to overflow a listener's socket."""
+        marks = range(20000 if next(turn) % 50 == 25 else 1)
+        w.n1.nft("flush set ip busy marks",
+                 f"add element ip busy marks {{ {', '.join(map(str, marks))} }}")
+    with every(0.001, commit), w.unbroken_traffic(s):
+        for pod in (w.b, w.c, w.d) * 10:
+            w.endpoints(s.name, [pod])
+            w.expect(w.client, s.ip, 80, pod.name, count=2)
+        until(lambda: next(turn) > 200, 60, "many commits have gone by")
+        assert w.proxy.metrics()["sluice_readbacks_total"] <= readbacks + 1
+        w.restart()
+        w.expect_model()
+    assert not w.proxy.audit("repair")

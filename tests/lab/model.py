@@ -1,0 +1,178 @@
+"""What n1's kernel should hold, worked out from scratch from the API server's objects.
+
+It shares nothing with the planner. It assumes World.start()'s own flags and no others.
+"""
+
+import collections
+import ipaddress
+
+from . import kernel
+from .cluster import POD_CIDRS
+from .objects import NODES, SERVICE_CIDR_OBJECTS, ZONE_LABEL
+
+HIDING_LABELS = {"service.kubernetes.io/service-proxy-name", "service.kubernetes.io/headless"}
+ANY_ADDRESS = {4: "0.0.0.0", 6: "::"}
+Endpoint = collections.namedtuple("Endpoint", "ip port ready draining node hints")
+Claim = collections.namedtuple("Claim", "rank front kind service port")
+
+
+def version(address):
+    return 6 if ":" in address else 4
+
+
+def merged(cidrs):
+    """The fewest prefixes that cover these, as text."""
+    networks = [ipaddress.ip_network(cidr.strip(), strict=False) for cidr in cidrs]
+    return [str(network) for v in (4, 6) for network in
+            ipaddress.collapse_addresses(n for n in networks if n.version == v)]
+
+
+def visible(lab, path):
+    return [item for item in lab.api("GET", path)["items"]
+            if not HIDING_LABELS & set(item["metadata"].get("labels", ()))]
+
+
+def balancer_ips(service):
+    ingress = service["status"]["loadBalancer"].get("ingress", ())
+    return [entry["ip"] for entry in ingress if "ip" in entry and entry.get("ipMode") != "Proxy"]
+
+
+def claims_of(service):
+    spec, meta = service["spec"], service["metadata"]
+    for cluster_ip in spec.get("clusterIPs", ()):
+        for port in spec["ports"]:
+            fronts = [("cluster", cluster_ip, port["port"]),
+                      ("node", ANY_ADDRESS[version(cluster_ip)], port.get("nodePort")),
+                      *(("balancer", ip, port["port"]) for ip in balancer_ips(service)),
+                      *(("external", ip, port["port"]) for ip in spec.get("externalIPs", ()))]
+            for kind, ip, number in fronts:
+                if number and version(ip) == version(cluster_ip):
+                    rank = (kind != "cluster", meta["creationTimestamp"], meta["namespace"],
+                            meta["name"])
+                    yield Claim(rank, (ip, port["protocol"].lower(), number), kind, service, port)
+
+
+class Model:
+    """`elements` is a set of tuples: a set's name and then an element's fields, less its slot."""
+
+    def __init__(self, lab):
+        node = lab.api("GET", f"{NODES}/n1")
+        self.zone = node["metadata"].get("labels", {}).get(ZONE_LABEL)
+        self.node_ips = [address["address"] for address in node["status"]["addresses"]]
+        self.slices = collections.defaultdict(list)
+        for item in visible(lab, "/apis/discovery.k8s.io/v1/endpointslices"):
+            owner = item["metadata"].get("labels", {}).get("kubernetes.io/service-name")
+            self.slices[item["metadata"]["namespace"], owner].append(item)
+
+        ranges = [c for item in visible(lab, SERVICE_CIDR_OBJECTS) for c in item["spec"]["cidrs"]]
+        self.elements = {(name, cidr) for name, cidrs in (
+            ("service-cidrs", ranges), ("pod-cidrs", POD_CIDRS.split(",")),
+            ("nodeport-cidrs", self.node_ips)) for cidr in merged(cidrs)}
+        services = [s for s in visible(lab, "/api/v1/services")
+                    if s["spec"]["type"] != "ExternalName" and s["spec"]["clusterIP"] != "None"]
+        winners = {}
+        for claim in sorted((c for s in services for c in claims_of(s)), key=lambda c: c.rank):
+            winners.setdefault(claim.front, claim)
+        for claim in winners.values():
+            self.elements.update(self.elements_of(claim))
+
+    def endpoints(self, claim):
+        meta, wanted = claim.service["metadata"], (claim.port.get("name"), claim.port["protocol"])
+        for item in self.slices[meta["namespace"], meta["name"]]:
+            if item["addressType"] != f"IPv{version(claim.front[0])}":
+                continue
+            numbers = [p["port"] for p in item["ports"] or ()
+                       if (p["name"] or None, p["protocol"]) == wanted]
+            for entry in item["endpoints"] or ():
+                state = {"ready": True, "serving": True, "terminating": False,
+                         **entry["conditions"]}
+                for number in numbers:
+                    yield Endpoint(entry["addresses"][0], number, state["ready"],
+                                   state["serving"] and state["terminating"],
+                                   entry.get("nodeName"), entry.get("hints", {}))
+
+    def hinted(self, ready):
+        for kind, name in (("forNodes", "n1"), ("forZones", self.zone)):
+            named = [e for e in ready if {"name": name} in e.hints.get(kind, ())]
+            if named and all(e.hints.get(kind) for e in ready):
+                return named
+        return ready
+
+    def elements_of(self, claim):
+        front, spec, everyone = claim.front, claim.service["spec"], list(self.endpoints(claim))
+        ready, draining = [e for e in everyone if e.ready], [e for e in everyone if e.draining]
+        cluster = self.hinted(ready) or draining
+        local = [e for e in ready if e.node == "n1"] or [e for e in draining if e.node == "n1"]
+        yield "frontends", *front
+        if not cluster:
+            yield "no-endpoints", *front
+        if claim.kind == "cluster":
+            yield "cluster-ips", front[0]
+            sides = {"": local if spec["internalTrafficPolicy"] == "Local" else cluster}
+        elif spec.get("externalTrafficPolicy") == "Local":
+            yield "node-local", *front
+            sides = {"": cluster, "local-": local}
+        else:
+            yield "masqueraded", *front
+            sides = {"": cluster}
+        if claim.kind == "balancer":
+            yield from self.firewall(claim)
+        seconds = spec.get("sessionAffinityConfig", {}).get("clientIP", {}).get("timeoutSeconds")
+        if seconds:
+            yield "sticky", *front
+        for side, chosen in sides.items():
+            yield from self.backends(side, front, chosen, seconds)
+
+    def firewall(self, claim):
+        ip, proto, port = claim.front
+        ranges = [cidr for cidr in merged(claim.service["spec"].get("loadBalancerSourceRanges", ()))
+                  if version(cidr) == version(ip)]
+        if not ranges:
+            return
+        if any(ipaddress.ip_address(own) in ipaddress.ip_network(cidr)
+               for own in self.node_ips for cidr in ranges):
+            ranges += [vip for vip in balancer_ips(claim.service) if version(vip) == version(ip)]
+        yield "firewalled", *claim.front
+        for cidr in merged(ranges):
+            yield f"allowed-{proto}", ip, port, cidr
+
+    @staticmethod
+    def backends(side, front, chosen, seconds):
+        targets = {(e.ip, e.port) for e in chosen}
+        if targets:
+            yield f"{side}size-{1 << (len(targets) - 1).bit_length()}", *front
+        for target in targets:
+            yield f"{side}endpoints", *front, *target
+            if seconds:
+                yield f"{side}pinnable-{seconds}", *front, *target
+        for e in chosen:
+            if e.node in ("n1", None):
+                yield "hairpin", e.ip, e.ip
+
+
+def observed(host):
+    """The kernel's elements in the model's form. Misplaced slots come out as extra elements."""
+    found, groups = set(), collections.defaultdict(list)
+    for name, members in kernel.elements(host).items():
+        for member in members:
+            if name.endswith("endpoints") and name != "no-endpoints":
+                groups["slots", name, member[:3]].append(member)
+            elif name.endswith("-cidrs") or name.startswith("allowed-"):
+                groups["ranges", name, member[:-1]].append(member[-1])
+            elif not name.endswith("pins"):
+                found.add((name, *member))
+    for (kind, name, key), group in groups.items():
+        if kind == "ranges":
+            found.update((name, *key, cidr) for cidr in merged(group))
+            continue
+        targets = {(name, *key, *member[4:]) for member in group}
+        found.update(targets)
+        if sorted(member[3] for member in group) != list(range(len(targets))):
+            found.add((f"{name} has a hole or a repeat", *key))
+    return found
+
+
+def differences(lab):
+    """Lines such as "missing ('frontends', ...)"; none when the kernel is right."""
+    want, have = Model(lab).elements, observed(lab.n1)
+    return [*(f"missing {e}" for e in want - have), *(f"stray {e}" for e in have - want)]
