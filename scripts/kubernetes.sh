@@ -4,7 +4,7 @@
 set -eu
 
 version=1.34.3
-programs="kube-apiserver kube-proxy kubeadm kubectl"
+programs="kube-apiserver kube-controller-manager kube-proxy kubeadm kubectl"
 prefix=${SLUICE_CACHE:-$HOME/.cache/sluice}/k8s
 release=${KUBE_RELEASE_URL:-https://dl.k8s.io/release}/v$version/bin/linux
 

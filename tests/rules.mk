@@ -22,17 +22,17 @@ IN_LAB = kube=$$(scripts/kubernetes.sh) && scripts/as-root.sh env KUBE_BIN="$$ku
 .PHONY: deps test test-e2e test-kube-proxy soak bench demo
 
 deps:
-	scripts/deps.sh build demo lab test lint
+	scripts/deps.sh build demo lab test package lint
 	scripts/kubernetes.sh
 
 test:
-	scripts/deps.sh build demo lab test
+	scripts/deps.sh build demo lab test package
 	$(MAKE) test-unit
 	$(MAKE) test-fuzz
 	$(MAKE) test-e2e
 
 test-e2e:
-	scripts/deps.sh build demo lab test
+	scripts/deps.sh build demo lab test package
 	$(MAKE) all
 	$(IN_LAB) -m pytest tests/e2e $(PYTEST_FLAGS)
 

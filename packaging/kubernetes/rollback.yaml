@@ -1,0 +1,38 @@
+# The last step of a rollback: removes Sluice's rules from one node, once kube-proxy serves there.
+# It fails, and is tried again, for as long as Sluice still runs on that node. See docs/install.md.
+#
+#   sed s/NODE_NAME/node-1/ rollback.yaml | kubectl create -f -
+apiVersion: batch/v1
+kind: Job
+metadata:
+  generateName: sluice-rollback-
+  namespace: kube-system
+  labels:
+    k8s-app: sluice-rollback
+spec:
+  ttlSecondsAfterFinished: 3600
+  template:
+    spec:
+      nodeName: "NODE_NAME"
+      restartPolicy: OnFailure
+      tolerations:
+        - operator: Exists
+      priorityClassName: system-node-critical
+      hostNetwork: true
+      automountServiceAccountToken: false
+      securityContext:
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: cleanup
+          image: localhost/sluice:0.1.0
+          command: [/usr/libexec/sluice/sluice-applier, --cleanup]
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 64711
+            runAsGroup: 64711
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: [NET_ADMIN]

@@ -1,0 +1,152 @@
+# Sluice as a DaemonSet, on the nodes labelled service-proxy=sluice or service-proxy=both.
+# It needs a copy of kube-proxy's ConfigMap, named sluice. See docs/install.md.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: sluice
+  namespace: kube-system
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: sluice
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:node-proxier
+subjects:
+  - kind: ServiceAccount
+    name: sluice
+    namespace: kube-system
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: sluice
+  namespace: kube-system
+  labels:
+    k8s-app: sluice
+spec:
+  selector:
+    matchLabels:
+      k8s-app: sluice
+  template:
+    metadata:
+      labels:
+        k8s-app: sluice
+      annotations:
+        kubectl.kubernetes.io/default-container: sluice
+    spec:
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions:
+                  - key: service-proxy
+                    operator: In
+                    values: [sluice, both]
+      nodeSelector:
+        kubernetes.io/os: linux
+      tolerations:
+        - operator: Exists
+      priorityClassName: system-node-critical
+      hostNetwork: true
+      serviceAccountName: sluice
+      # Only the container that talks to the API server gets the token.
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      terminationGracePeriodSeconds: 10
+      securityContext:
+        seccompProfile:
+          type: RuntimeDefault
+
+      # Sets the conntrack sysctls and exits. Remove it if the nodes set them some other way.
+      initContainers:
+        - name: sysctls
+          image: localhost/sluice:0.1.0
+          command:
+            - /usr/sbin/sluice
+            - --sysctls-only
+            - --config=/var/lib/kube-proxy/config.conf
+          securityContext:
+            privileged: true
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: config, mountPath: /var/lib/kube-proxy, readOnly: true}
+
+      containers:
+        # Writes the rules. Its log is the audit log. Add --allowed-cidrs, --protected-ports and
+        # --audit here: see sluice-applier(8).
+        - name: applier
+          image: localhost/sluice:0.1.0
+          command:
+            - /usr/libexec/sluice/sluice-applier
+            - --listen=/run/sluice-applier/applier.sock
+            - --peer=64710
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 64711
+            runAsGroup: 64711
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+              add: [NET_ADMIN]
+          resources:
+            requests: {cpu: 10m, memory: 16Mi}
+          volumeMounts:
+            - {name: channel, mountPath: /run/sluice-applier}
+
+        # The supervisor, watcher, planner and reporter.
+        - name: sluice
+          image: localhost/sluice:0.1.0
+          command:
+            - /usr/sbin/sluice
+            - --config=/var/lib/kube-proxy/config.conf
+            - --hostname-override=$(NODE_NAME)
+            - --applier-socket=/run/sluice-applier/applier.sock
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 64710
+            runAsGroup: 64710
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            requests: {cpu: 20m, memory: 48Mi}
+          # Both follow healthzBindAddress.
+          readinessProbe:
+            httpGet: {path: /readyz, port: 10256}
+            periodSeconds: 5
+          livenessProbe:
+            httpGet: {path: /livez, port: 10256}
+            periodSeconds: 10
+            failureThreshold: 6
+          volumeMounts:
+            - {name: config, mountPath: /var/lib/kube-proxy, readOnly: true}
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            - {name: channel, mountPath: /run/sluice-applier, readOnly: true}
+            - {name: control, mountPath: /run/sluice}
+
+      volumes:
+        - name: config
+          configMap:
+            name: sluice
+        - name: token
+          projected:
+            sources:
+              - serviceAccountToken:
+                  path: token
+              - configMap:
+                  name: kube-root-ca.crt
+        - name: channel
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}
+        - name: control
+          emptyDir: {medium: Memory, sizeLimit: 1Mi}

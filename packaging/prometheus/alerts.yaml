@@ -1,0 +1,65 @@
+# Prometheus alert rules for Sluice. `promtool test rules alerts.test.yaml` checks them.
+groups:
+  - name: sluice
+    rules:
+      - alert: SluiceStale
+        expr: max without (resource) (sluice_api_last_heard_seconds) > 180
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has lost the API server, and serves old endpoints."
+          action: Run `sluicectl status` on the node; check its credentials and its route.
+
+      - alert: SluiceNotReady
+        expr: sluice_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has not put its rules in since it started."
+          action: Run `sluicectl status` on the node.
+
+      - alert: SluiceCommitsRefused
+        expr: increase(sluice_refused_commits_total[5m]) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Commits keep being refused on {{ $labels.instance }}."
+          action: Read the refusal records in the audit log.
+
+      - alert: SluiceRulesRepaired
+        expr: increase(sluice_repairs_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Another program changed Sluice's rules on {{ $labels.instance }}."
+          action: Read the repair records in the audit log; look for a firewall reload.
+
+      # Every node skips the same Service, so this is one alert for each job.
+      - alert: SluiceServicesSkipped
+        expr: max by (cluster, job) (sluice_skipped_objects) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Objects that Sluice cannot serve as written: {{ $value }}."
+          action: Run `sluicectl status` on a node for each one's reason.
+
+      - alert: SluiceAuditRecordsLost
+        expr: increase(sluice_audit_lost_records_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The audit log of {{ $labels.instance }} has a gap."
+          action: Find why its reader stalled, or run the applier with --audit-strict.
+
+      - alert: SluiceWorkerRestarting
+        expr: increase(sluice_worker_restarts_total[15m]) > 2
+        labels: {severity: warning}
+        annotations:
+          summary: "The {{ $labels.worker }} keeps restarting on {{ $labels.instance }}."
+          action: Read Sluice's log on the node.
+
+      - alert: SluiceHostProblem
+        expr: sluice_host_problem == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has a host problem: {{ $labels.kind }}."
+          action: Run `sluicectl status` on the node for the remedy.

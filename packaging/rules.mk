@@ -1,0 +1,92 @@
+# Installation, the Debian package, the container image, and the tests under QEMU.
+
+PREFIX ?= /usr/local
+SYSCONFDIR ?= /etc
+INSTALL_PROGRAM ?= install
+# It prints the shell completions, so a cross build names one that runs here.
+SLUICECTL ?= $(BUILD)/sluicectl
+IMAGE ?= localhost/sluice:$(VERSION)
+SOURCE_DATE_EPOCH ?= $(shell git log -1 --format=%ct 2>/dev/null || stat -c %Y Makefile)
+
+WORKERS = $(filter $(BUILD)/sluice-%,$(PROGRAMS))
+UNITS := sluice.service sluice-applier.service sluice-applier.socket
+MANUALS := sluice.8 sluice-applier.8 sluicectl.1
+DEFAULTS := sluice sluice-applier
+TO = $(DESTDIR)$(PREFIX)
+TO_ETC = $(DESTDIR)$(SYSCONFDIR)
+manual_path = $(TO)/share/man/man$(subst .,,$(suffix $(1)))/$(1)
+
+# The sources name the Debian package's paths. $(call install_text,FROM,TO) puts ours in.
+install_text = sed -E 's@/usr/(sbin|libexec)/sluice@$(PREFIX)/\1/sluice@g; \
+	s@/etc/(default/)?sluice@$(SYSCONFDIR)/\1sluice@g' $(1) | install -D -m 644 /dev/stdin "$(2)"
+
+define newline
+
+
+endef
+# $(call for_each,WORDS,FUNCTION): one recipe line for each word.
+for_each = $(foreach word,$(1),$(call $(2),$(word))$(newline))
+install_unit = $(call install_text,packaging/systemd/$(1),$(TO)/lib/systemd/system/$(1))
+install_manual = $(call install_text,docs/man/$(1),$(call manual_path,$(1)))
+install_default = test -e "$(TO_ETC)/default/$(1)" || \
+	$(call install_text,packaging/systemd/$(1).default,$(TO_ETC)/default/$(1))
+
+.PHONY: install install-programs uninstall deb image test-vm
+
+install-programs: all
+	$(INSTALL_PROGRAM) -D -t "$(TO)/sbin" $(BUILD)/sluice
+	$(INSTALL_PROGRAM) -D -t "$(TO)/bin" $(BUILD)/sluicectl
+	$(INSTALL_PROGRAM) -D -t "$(TO)/libexec/sluice" $(WORKERS)
+
+$(BUILD)/completion.%: $(SLUICECTL)
+	$(SLUICECTL) completion $* >$@.part
+	mv $@.part $@
+
+install: install-programs $(BUILD)/completion.bash $(BUILD)/completion.zsh \
+		$(MANUALS:%=docs/man/%)
+	$(call for_each,$(UNITS),install_unit)
+	$(call for_each,$(MANUALS),install_manual)
+	$(call for_each,$(DEFAULTS),install_default)
+	$(call install_text,packaging/apparmor/sluice,$(TO_ETC)/apparmor.d/sluice)
+	install -d "$(TO_ETC)/sluice"
+	install -D -m 644 packaging/systemd/sysusers.conf "$(TO)/lib/sysusers.d/sluice.conf"
+	install -D -m 644 $(BUILD)/completion.bash "$(TO)/share/bash-completion/completions/sluicectl"
+	install -D -m 644 $(BUILD)/completion.zsh "$(TO)/share/zsh/site-functions/_sluicectl"
+	install -D -m 644 -t "$(TO)/share/sluice" packaging/image/seccomp.json \
+		packaging/prometheus/alerts.yaml
+
+# The operator's settings and credentials stay.
+uninstall:
+	rm -f "$(TO)/sbin/sluice" "$(TO)/bin/sluicectl" "$(TO)/lib/sysusers.d/sluice.conf" \
+		$(UNITS:%="$(TO)/lib/systemd/system/%") "$(TO_ETC)/apparmor.d/sluice" \
+		$(foreach manual,$(MANUALS),"$(call manual_path,$(manual))") \
+		"$(TO)/share/bash-completion/completions/sluicectl" \
+		"$(TO)/share/zsh/site-functions/_sluicectl"
+	rm -rf "$(TO)/libexec/sluice" "$(TO)/share/sluice"
+
+# dpkg-buildpackage wants debian/ at the top and writes beside the tree, so it gets a copy.
+DEB_TREE = $(BUILD)/deb/sluice-$(VERSION)
+
+deb:
+	scripts/deps.sh build package
+	rm -rf $(BUILD)/deb $(BUILD)/sluice_*.deb
+	mkdir -p $(DEB_TREE)
+	cp -R Makefile $(wildcard README.md) $(FOLDERS) common docs packaging packaging/debian $(DEB_TREE)
+	sed 's/@VERSION@/$(VERSION)/; s/@DATE@/$(shell date -Ru -d @$(SOURCE_DATE_EPOCH))/' \
+		packaging/debian/changelog.in >$(DEB_TREE)/debian/changelog
+	cd $(DEB_TREE) && env -u MAKEFLAGS -u BUILD dpkg-buildpackage --build=binary --no-sign
+	mv $(BUILD)/deb/*.deb $(BUILD)
+
+IMAGE_TREE = $(BUILD)/image
+
+image:
+	scripts/deps.sh build package
+	rm -rf $(IMAGE_TREE)
+	$(MAKE) install-programs DESTDIR=$(IMAGE_TREE) PREFIX=/usr INSTALL_PROGRAM="install -s"
+	install -D -m 644 LICENSE $(IMAGE_TREE)/usr/share/doc/sluice/copyright
+	$(PYTHON) -B packaging/image/build.py --name=$(IMAGE) --version=$(VERSION) \
+		--time=$(SOURCE_DATE_EPOCH) $(IMAGE_TREE) $(BUILD)/sluice-image.tar
+
+test-vm:
+	scripts/deps.sh build lab test package vm
+	$(IN_LAB) -m pytest tests/vm $(PYTEST_FLAGS)
