@@ -125,16 +125,22 @@ static const char *add_parent(struct readable *readable, const char *path)
 	return parent;
 }
 
-void readable_add_replaceable(struct readable *readable, const char *path)
+void readable_add_target(struct readable *readable, const char *path)
 {
 	CLEANUP(freep) char *target = realpath(path, NULL);
+
+	if (target)
+		add_parent(readable, target);
+}
+
+void readable_add_replaceable(struct readable *readable, const char *path)
+{
 	const char *folder = add_parent(readable, path);
 	struct stat link;
 
 	if (lstat(folder, &link) == 0 && S_ISLNK(link.st_mode))
 		add_parent(readable, folder);
-	if (target)
-		add_parent(readable, target);
+	readable_add_target(readable, path);
 }
 
 void readable_done(struct readable *readable)

@@ -10,6 +10,8 @@ struct readable {
 };
 
 void readable_add(struct readable *readable, const char *path);
+/* Adds the folder of the file that a path leads to, through any symbolic links. */
+void readable_add_target(struct readable *readable, const char *path);
 /*
  * Landlock binds to inodes, so a file that may be replaced needs its folder, and those that its
  * symbolic links lead through. The root folder is never granted.

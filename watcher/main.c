@@ -2,6 +2,7 @@
  * sluice-watcher: follows an API server or a folder of manifests, and the host's addresses, and
  * sends the planner small checked records. It parses what others wrote, so it holds no privilege.
  */
+#include <jansson.h>
 #include <malloc.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,17 +11,19 @@
 #include "common/worker.h"
 #include "watcher/addresses.h"
 #include "watcher/cluster.h"
+#include "watcher/folder.h"
 #include "watcher/planner.h"
 
 #define STATUS_INTERVAL SECOND
 
-enum { POLL_SUPERVISOR, POLL_PLANNER, POLL_ADDRESSES, POLL_COUNT };
+enum { POLL_SUPERVISOR, POLL_PLANNER, POLL_ADDRESSES, POLL_FOLDER, POLL_COUNT };
 
 struct watcher {
 	struct settings settings;
 	struct channel supervisor, planner;
 	struct addresses addresses;
-	struct cluster *cluster;
+	struct cluster *cluster; /* one of these two is NULL */
+	struct folder *folder;
 	struct api_status status, status_sent;
 	uint64_t status_due;
 };
@@ -126,6 +129,8 @@ static void confine(struct watcher *watcher)
 
 	if (watcher->cluster)
 		cluster_list_files(watcher->cluster, &readable);
+	else
+		folder_list_files(watcher->folder, &readable);
 
 	int r = filter_load(&readable, watcher->cluster);
 	if (r < 0)
@@ -160,10 +165,24 @@ static uint64_t report_status(struct watcher *watcher)
 	return NEVER;
 }
 
+/* Returns when to call it again. */
+static uint64_t follow_folder(struct watcher *watcher)
+{
+	if (planner_is_behind(&watcher->planner))
+		return NEVER;
+
+	uint64_t due = folder_run(watcher->folder, &watcher->planner);
+	for (enum kind kind = 0; kind < KIND_FILE; kind++) {
+		watcher->status.watching[kind] = 1;
+		watcher->status.heard[kind] = watcher->folder->scanned;
+	}
+	return due;
+}
+
 static void take_turn(struct watcher *watcher)
 {
 	bool held = planner_is_behind(&watcher->planner);
-	uint64_t due = cluster_run(watcher->cluster);
+	uint64_t due = watcher->cluster ? cluster_run(watcher->cluster) : follow_folder(watcher);
 	uint64_t status_due = report_status(watcher);
 
 	flush(watcher);
@@ -173,12 +192,14 @@ static void take_turn(struct watcher *watcher)
 		[POLL_SUPERVISOR] = channel_pollfd(&watcher->supervisor),
 		[POLL_PLANNER] = channel_pollfd(&watcher->planner),
 		[POLL_ADDRESSES] = { behind ? -1 : watcher->addresses.notices, POLLIN },
+		[POLL_FOLDER] = { behind || !watcher->folder ? -1 : watcher->folder->notices,
+				  POLLIN },
 	};
 	due = held ? 0 : MIN(due, status_due);
 	if (behind || !watcher->cluster)
 		poll_until(fds, POLL_COUNT, behind ? NEVER : due);
 	else
-		client_poll(&watcher->cluster->client, fds, POLL_COUNT, due);
+		client_poll(&watcher->cluster->client, fds, POLL_FOLDER, due);
 
 	if (fds[POLL_SUPERVISOR].revents)
 		hear_supervisor(watcher);
@@ -194,18 +215,25 @@ int main(void)
 {
 	struct watcher watcher = { .planner = CHANNEL_CLOSED };
 	struct cluster cluster;
+	struct folder folder;
 
 	worker_begin(ROLE_WATCHER, 0);
 	/* The resolver's short-lived threads need no heaps of their own. */
 	mallopt(M_ARENA_MAX, 1);
+	json_object_seed(0); /* It reads /dev/urandom, which the sandbox will forbid. */
 	worker_join(&watcher.supervisor, SUPERVISOR_FD, &watcher.settings);
 
 	int r = addresses_open(&watcher.addresses);
 	if (r < 0)
 		log_fatal(r, "cannot follow the host's addresses");
-	watcher.cluster = &cluster;
-	cluster_open(&cluster, &watcher.settings, &watcher.planner, &watcher.supervisor,
-		     &watcher.status);
+	if (*watcher.settings.manifests) {
+		watcher.folder = &folder;
+		folder_open(&folder, &watcher.settings);
+	} else {
+		watcher.cluster = &cluster;
+		cluster_open(&cluster, &watcher.settings, &watcher.planner, &watcher.supervisor,
+			     &watcher.status);
+	}
 	await_peers(&watcher);
 	confine(&watcher);
 	refresh_addresses(&watcher);

@@ -17,7 +17,8 @@ struct list {
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the first two arguments make a declaration */
 #define LIST_FOR_EACH(type, item, list)                                                            \
-	for (type *item = (list).items, *item##_end = item ? item + (list).count : NULL;           \
+	for (__typeof__(type) *item = (list).items,                                                \
+			      *item##_end = item ? item + (list).count : NULL;                     \
 	     item != item##_end; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
