@@ -1,0 +1,147 @@
+#include "supervisor/child.h"
+
+#include <linux/magic.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
+
+/* The back-off is the least time from one start to the next. */
+#define BACKOFF_FIRST (100 * MILLISECOND)
+#define BACKOFF_MAX_KILLED SECOND
+#define BACKOFF_MAX_CRASHED (10 * SECOND)
+#define STEADY_AFTER (30 * SECOND)
+
+void child_init(struct child *child, enum role role)
+{
+	*child = (struct child){ .role = role, .channel = CHANNEL_CLOSED, .client = -1 };
+	for (size_t i = 0; i < PROC_FILES; i++)
+		child->proc[i] = -1;
+	for (size_t i = 0; i < ROLE_COUNT; i++)
+		child->peers[i] = -1;
+}
+
+void child_attach(struct child *child, pid_t pid, int fd)
+{
+	channel_open(&child->channel, fd);
+	child->channel.takes_fds = true;
+	child->pid = pid;
+	child->greeted = child->dismissed = child->asked = false;
+	child->silence = 0;
+	child->started = clock_monotonic();
+	child->starts++;
+}
+
+void child_disconnect(struct child *child)
+{
+	/* The applier is another user's, and must not be cut short in a commit anyway. */
+	if (child->pid && child->role != ROLE_APPLIER)
+		kill(child->pid, SIGKILL);
+	channel_close(&child->channel);
+	for (size_t i = 0; i < PROC_FILES; i++)
+		closep(&child->proc[i]);
+	for (size_t i = 0; i < ROLE_COUNT; i++)
+		closep(&child->peers[i]);
+	closep(&child->client);
+}
+
+static uint64_t nanoseconds(struct timeval time)
+{
+	return (uint64_t)time.tv_sec * SECOND + (uint64_t)time.tv_usec * MICROSECOND;
+}
+
+void child_reaped(struct child *child, int status, const struct rusage *usage)
+{
+	/* A crash may well come again, and each new watcher costs the API server its lists. */
+	bool killed = WIFSIGNALED(status)
+			      ? WTERMSIG(status) == SIGKILL || WTERMSIG(status) == SIGTERM
+			      : WEXITSTATUS(status) == 0;
+	uint64_t most = killed ? BACKOFF_MAX_KILLED : BACKOFF_MAX_CRASHED;
+
+	child->pid = 0;
+	child_disconnect(child);
+	child->earlier_cpu += nanoseconds(usage->ru_utime) + nanoseconds(usage->ru_stime);
+	child->due = 0;
+	if (clock_monotonic() - child->started >= STEADY_AFTER)
+		child->backoff = 0;
+	if (child->dismissed)
+		return;
+	child->due = child->started + MIN(child->backoff, most);
+	child->backoff = MIN(MAX(2 * child->backoff, BACKOFF_FIRST), most);
+}
+
+int child_greet(struct child *child, struct message *message)
+{
+	uint32_t version = wire_get_u32(&message->in);
+
+	if (message->type != MSG_HELLO || wire_end(&message->in) < 0)
+		return -EBADMSG;
+	if (version != PROTOCOL_VERSION)
+		return -EPROTONOSUPPORT;
+	for (size_t i = 0; i < PROC_FILES; i++) {
+		int fd = channel_take_fd(&child->channel);
+		struct statfs system;
+
+		/* Reading anything else might block. */
+		if (fd >= 0 && (fstatfs(fd, &system) < 0 || system.f_type != PROC_SUPER_MAGIC))
+			closep(&fd);
+		child->proc[i] = MAX(fd, -1);
+	}
+	child->channel.takes_fds = false;
+	child->greeted = true;
+	return 0;
+}
+
+int child_introduce(struct child *a, struct child *b)
+{
+	int pair[2];
+
+	if (!channel_is_open(&a->channel) || !channel_is_open(&b->channel))
+		return 0;
+	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+		return -errno;
+	closep(&a->peers[b->role]);
+	closep(&b->peers[a->role]);
+	a->peers[b->role] = pair[0];
+	b->peers[a->role] = pair[1];
+	return 0;
+}
+
+struct pollfd child_pollfd(const struct child *child)
+{
+	struct pollfd wanted = channel_pollfd(&child->channel);
+	bool waiting = child->client >= 0;
+
+	for (size_t i = 0; i < ROLE_COUNT; i++)
+		waiting |= child->peers[i] >= 0;
+	wanted.events |= waiting ? POLLOUT : 0;
+	return wanted;
+}
+
+/* The message goes out with its descriptor, or is taken back to be written again later. */
+static int pass_fd(struct channel *channel, int *fd, enum message_type type, enum role role)
+{
+	if (*fd < 0 || channel_backlog(channel))
+		return 0;
+
+	struct buffer *out = channel_begin(channel, type);
+	if (type == MSG_PEER)
+		wire_put_u8(out, role);
+	channel_end(channel);
+
+	int r = channel_flush_with_fds(channel, fd, 1);
+	if (r == 0)
+		closep(fd);
+	else
+		out->size = channel->started;
+	return r == -EAGAIN ? 0 : r;
+}
+
+int child_flush(struct child *child)
+{
+	int r = channel_flush(&child->channel);
+
+	for (enum role role = 0; r == 0 && role < ROLE_COUNT; role++)
+		r = pass_fd(&child->channel, &child->peers[role], MSG_PEER, role);
+	return r < 0 ? r : pass_fd(&child->channel, &child->client, MSG_CLIENT, ROLE_COUNT);
+}

@@ -1,0 +1,39 @@
+/* child.h: one worker as the supervisor sees it: its process, channel, silence and back-off. */
+#pragma once
+#include <sys/resource.h>
+
+#include "common/status.h"
+#include "common/worker.h"
+
+struct child {
+	enum role role;
+	pid_t pid; /* 0 with no process of ours, as for an applier run elsewhere */
+	struct channel channel;
+	bool greeted, dismissed;
+	int proc[PROC_FILES]; /* from its MSG_HELLO, or -1 */
+
+	/* Descriptors that wait for room in the channel, or -1. A newer one displaces an older. */
+	int peers[ROLE_COUNT], client;
+
+	bool asked;	  /* a MSG_PING is unanswered */
+	uint64_t silence; /* for how long, not counting time in which we did not run either */
+	uint64_t starts, started, backoff, due;
+	uint64_t earlier_cpu; /* of this role's dead processes */
+};
+
+void child_init(struct child *child, enum role role);
+/* Takes over the channel to a new process. */
+void child_attach(struct child *child, pid_t pid, int fd);
+/* Closes the channel and kills the process, which is then still to be reaped. */
+void child_disconnect(struct child *child);
+/* Notes the end of the process, and sets when the next is due: at once if it was dismissed. */
+void child_reaped(struct child *child, int status, const struct rusage *usage);
+
+/* Takes the first message. Returns 0, -EPROTONOSUPPORT for another version, or -EBADMSG. */
+int child_greet(struct child *child, struct message *message);
+/* Gives two connected workers a new channel to each other. Returns 0 or a negative errno. */
+int child_introduce(struct child *a, struct child *b);
+
+struct pollfd child_pollfd(const struct child *child);
+/* Sends what fits of the queue and the descriptors. Returns 0 or a negative errno. */
+int child_flush(struct child *child);

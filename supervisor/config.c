@@ -1,0 +1,207 @@
+#include "supervisor/config.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+void config_done(struct config *config)
+{
+	arena_done(&config->arena);
+}
+
+static int choice_find(const char *choices, const char *word)
+{
+	for (int position = 0; *choices; position++) {
+		size_t length = strcspn(choices, "|");
+
+		if (length == strlen(word) && memcmp(choices, word, length) == 0)
+			return position;
+		choices += length + (choices[length] == '|');
+	}
+	return -1;
+}
+
+static bool is_quantity(const char *text)
+{
+	char *unit;
+
+	return isdigit((unsigned char)*text) && isfinite(strtod(text, &unit)) &&
+	       (!*unit || choice_find("m|k|K|M|G|T|P|E|Ki|Mi|Gi|Ti|Pi|Ei", unit) >= 0);
+}
+
+/* Adds a list's items to those in out. */
+static int normalise_items(enum option_type type, const char *text, struct buffer *out,
+			   struct buffer *why)
+{
+	CLEANUP(freep) char *copy = xstrdup(text);
+	uint64_t level;
+	bool on;
+
+	for (char *rest = copy, *item; (item = list_next(&rest));) {
+		char *name = type == VALUE_LIST ? item : text_trim(strsep(&item, "="));
+		const char *value = item ? text_trim(item) : "";
+
+		buffer_printf(out, "%s%s", out->size ? "," : "", name);
+		if (type == VALUE_LIST)
+			continue;
+		if (type == VALUE_GATES && *name && boolean_parse(value, &on) == 0)
+			buffer_puts(out, on ? "=true" : "=false");
+		else if (type == VALUE_VMODULE && *name &&
+			 text_to_number(value, INT32_MAX, &level) == 0)
+			buffer_printf(out, "=%" PRIu64, level);
+		else
+			return refuse(why, "a list of %s",
+				      type == VALUE_GATES ? "NAME=true or NAME=false"
+							  : "PATTERN=LEVEL");
+	}
+	return 0;
+}
+
+static int normalise_number(const struct option *option, const char *text, struct buffer *out,
+			    struct buffer *why)
+{
+	uint64_t duration;
+	int64_t integer;
+	char *end;
+
+	if (option->type == VALUE_DURATION) {
+		if (duration_parse(text, &duration) < 0)
+			return refuse(why, "a duration of 0s or more, such as 30s or 1h15m");
+		duration_format(out, duration);
+	} else if (option->type == VALUE_INTEGER) {
+		if (integer_parse(text, &integer) < 0 || integer < option->least ||
+		    integer > option->most)
+			return refuse(why, "a whole number from %" PRId64 " to %" PRId64,
+				      option->least, option->most);
+		buffer_printf(out, "%" PRId64, integer);
+	} else {
+		double real = strtod(text, &end);
+
+		if (end == text || *end || !isfinite(real))
+			return refuse(why, "a number");
+		buffer_printf(out, "%g", real);
+	}
+	return 0;
+}
+
+/* Writes the one form that a value is kept in, or else what it should have been. */
+static int normalise(const struct option *option, const char *text, struct buffer *out,
+		     struct buffer *why)
+{
+	struct listen_address address;
+	bool on;
+
+	switch (option->type) {
+	case VALUE_VERSION:
+		if (text_equal(text, "raw") ||
+		    *text == 'v') /* The latter only renames kube-proxy. */
+			text = *text == 'v' ? "false" : "true";
+		/* fall through */
+	case VALUE_BOOLEAN:
+		if (boolean_parse(text, &on) < 0)
+			return refuse(why, "true or false");
+		text = on ? "true" : "false";
+		break;
+	case VALUE_INTEGER:
+	case VALUE_REAL:
+	case VALUE_DURATION:
+		return normalise_number(option, text, out, why);
+	case VALUE_QUANTITY:
+		if (!is_quantity(text))
+			return refuse(why, "a size such as 512 or 2Ki");
+		break;
+	case VALUE_CHOICE:
+		if (*text && choice_find(option->argument, text) < 0)
+			return refuse(why, "one of %s", option->argument);
+		break;
+	case VALUE_IP:
+		if (*text && ip_parse(text, &address.ip) < 0)
+			return refuse(why, "an IP address");
+		break;
+	case VALUE_ADDRESS:
+		if (*text && address_parse(text, &address) < 0)
+			return refuse(why, "an IP address, or one with a port from 1 to 65535");
+		break;
+	case VALUE_LIST:
+	case VALUE_GATES:
+	case VALUE_VMODULE:
+		return normalise_items(option->type, text, out, why);
+	default:
+		buffer_puts(out, text);
+		return 0;
+	}
+	buffer_puts(out, *text ? text : option->fallback);
+	return 0;
+}
+
+int config_set(struct config *config, enum option_id id, const char *text, const char *place,
+	       struct buffer *why)
+{
+	CLEANUP(buffer_done) struct buffer value = { 0 }, wanted = { 0 };
+	enum option_type type = options[id].type;
+
+	if (type == VALUE_LIST || type == VALUE_GATES || type == VALUE_VMODULE)
+		buffer_puts(&value, config_text(config, id));
+	if (normalise(&options[id], text, &value, &wanted) < 0)
+		return refuse(why, "%s: \"%.200s\" is not %s", place, text, buffer_text(&wanted));
+	config->values[id] = arena_printf(&config->arena, "%s", buffer_text(&value));
+	config->places[id] = arena_printf(&config->arena, "%s", place);
+	return 0;
+}
+
+int config_refuse(const struct config *config, enum option_id id, struct buffer *why,
+		  const char *format, ...)
+{
+	va_list arguments;
+
+	if (config->places[id])
+		buffer_printf(why, "%s: ", config->places[id]);
+	else if (options[id].field && (!options[id].flag || *config_text(config, OPT_CONFIG)))
+		buffer_printf(why, "%s: ", options[id].field);
+	else
+		buffer_printf(why, "--%s: ", options[id].flag);
+	va_start(arguments, format);
+	buffer_vprintf(why, format, arguments);
+	va_end(arguments);
+	return -EINVAL;
+}
+
+bool config_is_given(const struct config *config, enum option_id id)
+{
+	return config->places[id];
+}
+
+bool config_is_default(const struct config *config, enum option_id id)
+{
+	return text_equal(config_text(config, id), options[id].fallback);
+}
+
+const char *config_text(const struct config *config, enum option_id id)
+{
+	return config->values[id] ? config->values[id] : options[id].fallback;
+}
+
+bool config_boolean(const struct config *config, enum option_id id)
+{
+	return text_equal(config_text(config, id), "true");
+}
+
+int64_t config_integer(const struct config *config, enum option_id id)
+{
+	return strtoll(config_text(config, id), NULL, 10);
+}
+
+uint64_t config_duration(const struct config *config, enum option_id id)
+{
+	uint64_t duration = 0;
+
+	duration_parse(config_text(config, id), &duration);
+	return duration;
+}
+
+unsigned config_choice(const struct config *config, enum option_id id)
+{
+	return (unsigned)choice_find(options[id].argument, config_text(config, id));
+}

@@ -1,0 +1,152 @@
+#include "supervisor/credentials.h"
+
+#include <unistd.h>
+
+#include "common/log.h"
+
+#define PLUGIN_TIMEOUT (30 * SECOND)
+#define BACKOFF_FIRST SECOND
+#define BACKOFF_MAX (30 * SECOND)
+#define RENEW_EARLY_MAX (30 * SECOND)
+/* A watcher that is still refused says so again within its longest back-off, a minute. */
+#define REJECTION_LASTS (90 * SECOND)
+#define BLIND_RESTART_AFTER (300 * SECOND)
+
+static const struct exec *exec_of(const struct credentials *credentials)
+{
+	const struct kubeconfig *kubeconfig = credentials->kubeconfig;
+
+	return kubeconfig && kubeconfig->exec.command ? &kubeconfig->exec : NULL;
+}
+
+bool credentials_are_ready(const struct credentials *credentials)
+{
+	return !exec_of(credentials) || credentials->grants;
+}
+
+void credentials_put(struct buffer *out, const struct credentials *credentials)
+{
+	struct access access = credentials->kubeconfig->access;
+
+	for (size_t kind = SECRET_CERTIFICATE; credentials->grants && kind < SECRET_COUNT; kind++)
+		access.secrets[kind] = credentials->grant.secrets[kind];
+	access_put(out, &access);
+}
+
+static void retry(struct credentials *credentials)
+{
+	credentials->failures++;
+	credentials->due = clock_monotonic() + credentials->backoff;
+}
+
+uint64_t credentials_advance(struct credentials *credentials)
+{
+	const struct exec *exec = exec_of(credentials);
+	uint64_t now = clock_monotonic();
+
+	if (!exec)
+		return NEVER;
+	if (now < credentials->due)
+		return credentials->due;
+	if (credentials->plugin.pid) {
+		plugin_kill(&credentials->plugin, "did not finish within 30 s");
+		return credentials->due = NEVER;
+	}
+
+	/* Runs that follow each other closely are spaced ever further apart, whatever their cause.
+	 */
+	if (now - credentials->started > 2 * BACKOFF_MAX)
+		credentials->backoff = 0;
+	credentials->backoff = MIN(MAX(2 * credentials->backoff, BACKOFF_FIRST), BACKOFF_MAX);
+	credentials->started = now;
+	credentials->due = now + PLUGIN_TIMEOUT;
+
+	int r = plugin_start(&credentials->plugin, exec);
+	if (r < 0) {
+		log_error(r, "cannot start the exec plugin %s", exec->command);
+		retry(credentials);
+	}
+	return credentials->due;
+}
+
+bool credentials_collect(struct credentials *credentials, int status)
+{
+	CLEANUP(buffer_done) struct buffer why = { 0 };
+	const struct exec *exec = exec_of(credentials);
+	struct grant grant;
+
+	if (plugin_finish(&credentials->plugin, exec, status, &grant, &why) < 0) {
+		log_error(0, "the exec plugin %s %s", exec->command, buffer_text(&why));
+		retry(credentials);
+		return false;
+	}
+	arena_done(&credentials->grant.arena);
+	credentials->grant = grant;
+	credentials->grants++;
+	credentials->failures = 0;
+	credentials->due = NEVER;
+	if (grant.wall_expiry == NEVER)
+		return true;
+
+	uint64_t wall = clock_wall(),
+		 life = grant.wall_expiry > wall ? grant.wall_expiry - wall : 0;
+	if (life >= BACKOFF_FIRST)
+		credentials->backoff = BACKOFF_FIRST;
+	credentials->due = clock_monotonic() +
+			   MAX(life - MIN(life / 10, RENEW_EARLY_MAX), credentials->backoff);
+	return true;
+}
+
+void credentials_rejected(struct credentials *credentials)
+{
+	uint64_t now = clock_monotonic();
+
+	if (!credentials->last_rejected || now - credentials->last_rejected > REJECTION_LASTS)
+		credentials->first_rejected = now;
+	credentials->last_rejected = now;
+	if (!credentials->plugin.pid)
+		credentials->due =
+			MIN(credentials->due, credentials->started + credentials->backoff);
+}
+
+/*
+ * A restart helps only if the file has changed. Where we may not even look, credentials that once
+ * worked have probably been replaced. Those that never did get a restart too, but seldom: the new
+ * file may have come just after we read the old.
+ */
+static bool is_stale(const struct credentials *credentials, const struct file *file)
+{
+	enum file_state state = file_state(file);
+
+	if (state != FILE_HIDDEN)
+		return state == FILE_CHANGED;
+	return credentials->accepted ||
+	       credentials->last_rejected - credentials->first_rejected >= BLIND_RESTART_AFTER;
+}
+
+const char *credentials_stale_file(const struct credentials *credentials)
+{
+	const struct kubeconfig *kubeconfig = credentials->kubeconfig;
+	bool holds_secret = false;
+
+	if (!kubeconfig || !credentials->last_rejected ||
+	    clock_monotonic() - credentials->last_rejected > REJECTION_LASTS)
+		return NULL;
+	for (size_t kind = 0; kind < SECRET_COUNT; kind++) {
+		const struct file *file = &kubeconfig->secret_files[kind];
+
+		holds_secret |= kind != SECRET_AUTHORITY && !file->path &&
+				kubeconfig->access.secrets[kind].size;
+		if (file->path && access(file->path, R_OK) < 0 && errno == EACCES &&
+		    is_stale(credentials, file))
+			return file->path;
+	}
+
+	/* No one rereads the kubeconfig, whoever may. */
+	const struct file *self = &kubeconfig->self;
+	if (!self->path)
+		return NULL;
+	return (holds_secret ? is_stale(credentials, self) : file_state(self) == FILE_CHANGED)
+		       ? self->path
+		       : NULL;
+}

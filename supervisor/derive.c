@@ -1,0 +1,313 @@
+#include "supervisor/derive.h"
+
+#include <ctype.h>
+#include <string.h>
+#include <sys/un.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "common/log.h"
+
+/* The options that each mode reads (CFG-6). */
+static const struct section {
+	enum option_id masquerade_all, masquerade_bit, sync, min_sync;
+} sections[MODE_COUNT] = {
+	[MODE_IPTABLES] = { OPT_IPTABLES_MASQUERADE_ALL, OPT_IPTABLES_MASQUERADE_BIT,
+			    OPT_IPTABLES_SYNC, OPT_IPTABLES_MIN_SYNC },
+	[MODE_IPVS] = { OPT_IPTABLES_MASQUERADE_ALL, OPT_IPTABLES_MASQUERADE_BIT, OPT_IPVS_SYNC,
+			OPT_IPVS_MIN_SYNC },
+	[MODE_NFTABLES] = { OPT_NFTABLES_MASQUERADE_ALL, OPT_NFTABLES_MASQUERADE_BIT,
+			    OPT_NFTABLES_SYNC, OPT_NFTABLES_MIN_SYNC },
+};
+
+static void move_option(struct config *config, enum option_id from, enum option_id to)
+{
+	config->values[to] = config->values[from];
+	config->places[to] = config->places[from];
+	config->values[from] = config->places[from] = NULL;
+}
+
+static int derive_section(struct config *config, struct settings *settings, struct buffer *why)
+{
+	const struct section *section = &sections[settings->mode];
+
+	if (settings->mode == MODE_NFTABLES && !*config_text(config, OPT_CONFIG)) { /* CFG-7 */
+		move_option(config, OPT_IPTABLES_MASQUERADE_ALL, OPT_NFTABLES_MASQUERADE_ALL);
+		move_option(config, OPT_IPTABLES_SYNC, OPT_NFTABLES_SYNC);
+		move_option(config, OPT_IPTABLES_MIN_SYNC, OPT_NFTABLES_MIN_SYNC);
+	}
+	settings->masquerade_all = config_boolean(config, section->masquerade_all);
+	settings->masquerade_bit = (uint8_t)config_integer(config, section->masquerade_bit);
+	settings->sync_period = config_duration(config, section->sync);
+	settings->min_sync_period = config_duration(config, section->min_sync);
+	if (!settings->sync_period)
+		return config_refuse(config, section->sync, why, "must be more than 0s");
+	if (settings->min_sync_period > settings->sync_period)
+		return config_refuse(
+			config, section->min_sync, why, "%s is longer than the sync period, %s",
+			config_text(config, section->min_sync), config_text(config, section->sync));
+
+	/* Workers add multiples of these to the clock. */
+	settings->sync_period = MIN(settings->sync_period, SECOND * 86400 * 365);
+	settings->min_sync_period = MIN(settings->min_sync_period, settings->sync_period);
+	return 0;
+}
+
+static int derive_node(struct config *config, struct settings *settings, struct buffer *why)
+{
+	const char *given = config_text(config, OPT_HOSTNAME);
+	struct utsname host = { 0 };
+
+	uname(&host);
+	char *name = text_trim(arena_printf(&config->arena, "%s", *given ? given : host.nodename));
+	for (char *at = name; *at; at++)
+		*at = (char)tolower((unsigned char)*at);
+	if (!*name || !text_copy(settings->node_name, sizeof(settings->node_name), name))
+		return config_refuse(config, OPT_HOSTNAME, why,
+				     "\"%.200s\" is not a name of 1 to 253 characters", name);
+	settings->families[FAMILY_V4] = true;
+	settings->families[FAMILY_V6] = access("/proc/self/net/if_inet6", F_OK) == 0;
+	return ip_parse(config_text(config, OPT_BIND_ADDRESS), &settings->bind_address);
+}
+
+static int derive_cluster_cidrs(struct config *config, struct settings *settings,
+				struct buffer *why)
+{
+	char *rest = arena_printf(&config->arena, "%s", config_text(config, OPT_CLUSTER_CIDR));
+	bool seen[FAMILY_COUNT] = { false };
+	struct cidr cidr;
+
+	for (const char *item; (item = list_next(&rest));) {
+		if (cidr_parse(item, &cidr) < 0)
+			return config_refuse(config, OPT_CLUSTER_CIDR, why,
+					     "\"%.200s\" is not a range such as 10.244.0.0/16",
+					     item);
+		if (seen[cidr.ip.family])
+			return config_refuse(
+				config, OPT_CLUSTER_CIDR, why,
+				"%s is a second %s range; one of each family is allowed", item,
+				family_name(cidr.ip.family));
+		seen[cidr.ip.family] = true;
+		settings->cluster_cidrs[settings->cluster_cidr_count++] = cidr;
+	}
+	if (settings->detect == DETECT_CLUSTER_CIDR && seen[FAMILY_V6] && !seen[FAMILY_V4] &&
+	    !settings->families[FAMILY_V6]) /* CFG-10 */
+		return config_refuse(config, OPT_CLUSTER_CIDR, why,
+				     "has only an IPv6 range, and this host has no IPv6");
+	return 0;
+}
+
+static int derive_pod_interface(struct config *config, struct settings *settings,
+				struct buffer *why)
+{
+	enum option_id id =
+		settings->detect == DETECT_BRIDGE_INTERFACE ? OPT_BRIDGE : OPT_INTERFACE_PREFIX;
+	const char *name = config_text(config, id);
+
+	if (settings->detect == DETECT_CLUSTER_CIDR || settings->detect == DETECT_NODE_CIDR)
+		return 0;
+	if (!*name)
+		return config_refuse(config, id, why, "must be set to detect local traffic by %s",
+				     config_text(config, OPT_DETECT));
+	if (!text_copy(settings->pod_interface, sizeof(settings->pod_interface), name))
+		return config_refuse(config, id, why,
+				     "\"%.200s\" is longer than an interface's name can be", name);
+	return 0;
+}
+
+static const char *add_nodeport_cidr(struct settings *settings, const char *text)
+{
+	if (settings->nodeport_cidr_count == NODEPORT_CIDRS_MAX)
+		return "is one more than the 64 ranges allowed";
+	if (cidr_parse(text, &settings->nodeport_cidrs[settings->nodeport_cidr_count]) < 0)
+		return "is not a range such as 192.168.0.0/16, nor primary, all or localhost";
+	settings->nodeport_cidr_count++;
+	return NULL;
+}
+
+static int derive_nodeports(struct config *config, struct settings *settings, struct buffer *why)
+{
+	static const struct {
+		const char *word, *cidrs[FAMILY_COUNT];
+	} keywords[] = { { "primary" }, /* NEW-8 */
+			 { "all", { "0.0.0.0/0", "::/0" } },
+			 { "localhost", { "127.0.0.0/8", "::1/128" } } };
+	bool seen[ARRAY_SIZE(keywords)] = { false };
+
+	if (settings->mode == MODE_NFTABLES && config_is_default(config, OPT_NODEPORT_ADDRESSES))
+		config->values[OPT_NODEPORT_ADDRESSES] = "primary"; /* NP-1 */
+
+	char *rest =
+		arena_printf(&config->arena, "%s", config_text(config, OPT_NODEPORT_ADDRESSES));
+	for (const char *item; (item = list_next(&rest));) {
+		const char *fault = NULL;
+		size_t k = 0;
+
+		while (k < ARRAY_SIZE(keywords) && !text_equal(item, keywords[k].word))
+			k++;
+		if (k == ARRAY_SIZE(keywords)) {
+			fault = add_nodeport_cidr(settings, item);
+		} else if (seen[k]) {
+			fault = "is given twice";
+		} else {
+			seen[k] = true;
+			FOR_EACH_FAMILY(family)
+				if (keywords[k].cidrs[family])
+					fault = add_nodeport_cidr(settings,
+								  keywords[k].cidrs[family]);
+		}
+		if (fault)
+			return config_refuse(config, OPT_NODEPORT_ADDRESSES, why, "\"%.200s\" %s",
+					     item, fault);
+	}
+	settings->nodeport_primary = seen[0];
+	return 0;
+}
+
+/* OPT-4 to OPT-6. */
+static struct listen_address derive_address(struct config *config, enum option_id id,
+					    enum option_id port_id, const char *default_v6)
+{
+	uint16_t port = (uint16_t)config_integer(config, port_id);
+	struct listen_address address = { 0 };
+	bool v6 = strchr(config_text(config, OPT_BIND_ADDRESS), ':') &&
+		  *config_text(config, OPT_CONFIG) && !config_is_given(config, id);
+
+	address_parse(v6 ? default_v6 : config_text(config, id), &address);
+	if (!address.port || !port)
+		address.port = port;
+	config->values[id] = port ? arena_printf(&config->arena, "%s",
+						 ip_format_port(&address.ip, address.port).text)
+				  : "";
+	return address;
+}
+
+static int derive_limits(struct config *config, struct settings *settings, struct buffer *why)
+{
+	CLEANUP(buffer_done) struct buffer fault = { 0 };
+
+	for (enum option_id id = OPT_AUDIT; id < OPT_APPLIER_SOCKET; id++)
+		if (config_is_given(config, id) && *config_text(config, OPT_APPLIER_SOCKET))
+			return config_refuse(config, id, why,
+					     "with --applier-socket, give this to sluice-applier");
+	if (limits_add_cidrs(&settings->limits, config_text(config, OPT_ALLOWED_CIDRS), &fault) < 0)
+		return config_refuse(config, OPT_ALLOWED_CIDRS, why, "%s", buffer_text(&fault));
+	if (limits_add_ports(&settings->limits, config_text(config, OPT_PROTECTED_PORTS), &fault) <
+	    0)
+		return config_refuse(config, OPT_PROTECTED_PORTS, why, "%s", buffer_text(&fault));
+	return 0;
+}
+
+static int derive_source(struct config *config, struct settings *settings, struct buffer *why)
+{
+	const char *type = config_text(config, OPT_CONTENT_TYPE);
+
+	/* A server that speaks YAML or CBOR speaks JSON too. */
+	settings->api_json = *type && !strstr(type, "protobuf");
+	if (!text_copy(settings->manifests, sizeof(settings->manifests),
+		       config_text(config, OPT_MANIFESTS)))
+		return config_refuse(config, OPT_MANIFESTS, why, "the path is too long");
+	return 0;
+}
+
+static int check_combinations(struct config *config, struct settings *settings, struct buffer *why)
+{
+	static const enum option_id conflicts[][2] = {
+		{ OPT_MANIFESTS, OPT_MASTER },	   { OPT_PREPARE, OPT_PREPARED },
+		{ OPT_DRY_RUN, OPT_CLEANUP },	   { OPT_DRY_RUN, OPT_INIT_ONLY },
+		{ OPT_DRY_RUN, OPT_SYSCTLS_ONLY }, { OPT_CONTROL_FD, OPT_CLEANUP },
+	};
+	static const enum option_id sockets[] = { OPT_CONTROL_SOCKET, OPT_APPLIER_SOCKET };
+
+	for (size_t i = 0; i < ARRAY_SIZE(conflicts); i++)
+		if (!config_is_default(config, conflicts[i][0]) &&
+		    !config_is_default(config, conflicts[i][1]))
+			return config_refuse(config, conflicts[i][0], why,
+					     "cannot be used with --%s",
+					     options[conflicts[i][1]].flag);
+	for (size_t i = 0; i < ARRAY_SIZE(sockets); i++)
+		if (strlen(config_text(config, sockets[i])) >=
+		    sizeof(((struct sockaddr_un *)0)->sun_path))
+			return config_refuse(config, sockets[i], why,
+					     "a socket's path can be 107 bytes at most");
+	if (settings->dry_run && !config_is_given(config, OPT_CONTROL_SOCKET))
+		config->values[OPT_CONTROL_SOCKET] = "";
+	return 0;
+}
+
+int derive_settings(struct config *config, struct settings *ret, struct buffer *why)
+{
+	static int (*const steps[])(struct config *, struct settings *, struct buffer *) = {
+		check_combinations,   derive_source,	derive_node,	derive_cluster_cidrs,
+		derive_pod_interface, derive_nodeports, derive_section, derive_limits,
+	};
+
+	*ret = (struct settings){
+		.mode = config_choice(config, OPT_MODE),
+		.detect = config_choice(config, OPT_DETECT),
+		.dry_run = config_boolean(config, OPT_DRY_RUN) ||
+			   config_is_given(config, OPT_CONTROL_FD),
+		.log_json = !config_is_default(config, OPT_LOG_FORMAT),
+		.verbosity = (uint8_t)MIN(config_integer(config, OPT_VERBOSITY), UINT8_MAX),
+		.healthz = derive_address(config, OPT_HEALTHZ_ADDRESS, OPT_HEALTHZ_PORT, "::"),
+		.metrics = derive_address(config, OPT_METRICS_ADDRESS, OPT_METRICS_PORT, "::1"),
+		.bind_hard_fail = config_boolean(config, OPT_BIND_HARD_FAIL),
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		int r = steps[i](config, ret, why);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static bool section_has(const struct section *section, enum option_id id)
+{
+	return id == section->masquerade_all || id == section->masquerade_bit ||
+	       id == section->sync || id == section->min_sync;
+}
+
+static bool nodeports_cover_localhost(const struct settings *settings, bool by_name)
+{
+	struct ip localhost = { FAMILY_V4, { 127, 0, 0, 1 } };
+
+	for (size_t i = 0; i < settings->nodeport_cidr_count; i++)
+		if (cidr_contains(&settings->nodeport_cidrs[i], &localhost) &&
+		    (!by_name || settings->nodeport_cidrs[i].bits))
+			return true;
+	return !by_name && !settings->nodeport_cidr_count && !settings->nodeport_primary;
+}
+
+void derive_log_differences(const struct config *config, const struct settings *settings)
+{
+	const char *mode = config_text(config, OPT_MODE);
+
+	FOR_EACH_OPTION(id) {
+		bool of_a_mode = id >= OPT_IPTABLES_MASQUERADE_ALL && id <= OPT_IPVS_MIN_SYNC;
+
+		if (!config_is_given(config, id) || config_is_default(config, id))
+			continue;
+		if (id >= OPT_UNUSED)
+			log_info("%s (%s) has no meaning in Sluice, and is ignored",
+				 config->places[id], config_text(config, id));
+		else if (of_a_mode && !section_has(&sections[settings->mode], id))
+			log_info("%s (%s) is not read in %s mode", config->places[id],
+				 config_text(config, id), mode);
+	}
+	if (*settings->manifests && *config_text(config, OPT_KUBECONFIG))
+		log_info("%s is not read with --manifests", config->places[OPT_KUBECONFIG]);
+	if (settings->mode != MODE_NFTABLES)
+		log_info("%s mode runs on nftables, with that mode's settings. What differs: no "
+			 "rule "
+			 "opens a host firewall that drops by default, %s, and traffic to unused "
+			 "ports and addresses of the Service range is refused or dropped",
+			 mode,
+			 settings->mode == MODE_IPVS
+				 ? "endpoints are picked at random, no address is put on kube-ipvs0"
+				 : "invalid packets are not dropped (see conntrack.tcpBeLiberal)");
+	if (nodeports_cover_localhost(settings, true) ||
+	    (settings->mode == MODE_IPTABLES && config_boolean(config, OPT_LOCALHOST_NODEPORTS) &&
+	     nodeports_cover_localhost(settings, false)))
+		log_warning(0, "NodePorts do not answer on localhost (127.0.0.1), as they can in "
+			       "iptables mode; use the node's address");
+}

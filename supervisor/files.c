@@ -1,0 +1,134 @@
+#include "supervisor/files.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define LINKS_MAX 40
+
+void files_done(struct files *files)
+{
+	arena_done(&files->arena);
+	buffer_done(&files->known);
+}
+
+const char *files_resolve(struct files *files, const char *beside, const char *path)
+{
+	if (*path == '/')
+		return arena_printf(&files->arena, "%s", path);
+	if (beside)
+		return arena_printf(&files->arena, "%.*s/%s", (int)(strrchr(beside, '/') - beside),
+				    beside, path);
+
+	CLEANUP(freep) char *here = getcwd(NULL, 0);
+	return arena_printf(&files->arena, "%s/%s", here ? here : "/proc/self/cwd", path);
+}
+
+/* Whether the account owns any folder, link or file on the way along an absolute path. */
+static bool is_steered(struct files *files, const char *path, unsigned *links)
+{
+	for (size_t length = 0; path[length];) {
+		char target[PATH_MAX] = "";
+		struct stat step;
+
+		length += 1 + strcspn(path + length + 1, "/");
+		const char *prefix = arena_strndup(&files->arena, path, length);
+		if (lstat(prefix, &step) < 0)
+			return false;
+		if (step.st_uid == files->account->uid)
+			return true;
+		if (S_ISLNK(step.st_mode) && readlink(prefix, target, sizeof(target) - 1) > 0 &&
+		    (++*links > LINKS_MAX ||
+		     is_steered(files, files_resolve(files, prefix, target), links)))
+			return true;
+	}
+	return false;
+}
+
+int file_read_all(int fd, size_t most, struct buffer *ret)
+{
+	enum { STEP = 4096 };
+
+	while (ret->size <= most) {
+		ssize_t size = read(fd, buffer_reserve(ret, STEP), STEP);
+		if (size <= 0)
+			return size < 0 ? -errno : 0;
+		ret->size += (size_t)size;
+	}
+	return -EFBIG;
+}
+
+static uint64_t time_modified(const struct stat *status)
+{
+	return (uint64_t)status->st_mtim.tv_sec * SECOND + (uint64_t)status->st_mtim.tv_nsec;
+}
+
+int files_read(struct files *files, const char *path, struct file *ret)
+{
+	CLEANUP(buffer_done) struct buffer data = { 0 };
+	const struct file *known = BUFFER_ITEMS(&files->known, struct file);
+	struct stat status;
+	unsigned links = 0;
+
+	path = files_resolve(files, NULL, path);
+	for (size_t i = 0; i < BUFFER_COUNT(&files->known, struct file); i++) {
+		if (text_equal(known[i].path, path)) {
+			*ret = known[i];
+			return 0;
+		}
+	}
+	files->distrusted |= files->account && is_steered(files, path, &links);
+
+	CLEANUP(closep)
+	int fd = account_open(files->distrusted ? files->account : NULL, AT_FDCWD, path);
+	if (fd < 0)
+		return fd;
+
+	int r = fstat(fd, &status) < 0 ? -errno : file_read_all(fd, FILE_SIZE_MAX, &data);
+	if (r < 0)
+		return r;
+	*ret = (struct file){ path, arena_strndup(&files->arena, buffer_text(&data), data.size),
+			      data.size, status.st_ino, time_modified(&status) };
+	BUFFER_PUSH(&files->known, *ret);
+	return 0;
+}
+
+enum file_state file_state(const struct file *file)
+{
+	struct stat status;
+
+	if (stat(file->path, &status) < 0)
+		return FILE_HIDDEN;
+	return status.st_ino == file->inode && time_modified(&status) == file->modified
+		       ? FILE_SAME
+		       : FILE_CHANGED;
+}
+
+void files_put(struct buffer *out, const struct files *files)
+{
+	const struct file *known = BUFFER_ITEMS(&files->known, struct file);
+
+	for (size_t i = 0; i < BUFFER_COUNT(&files->known, struct file); i++) {
+		wire_put_string(out, known[i].path);
+		wire_put_bytes(out, known[i].data, known[i].size);
+		wire_put_u64(out, known[i].inode);
+		wire_put_u64(out, known[i].modified);
+	}
+}
+
+void files_get(struct wire_reader *in, struct files *files)
+{
+	while (wire_more(in)) {
+		struct file file = { arena_printf(&files->arena, "%s",
+						  wire_get_string(in, PATH_MAX)) };
+		const char *data = (const char *)wire_get_bytes(in, &file.size);
+
+		file.data = arena_strndup(&files->arena, file.size ? data : "", file.size);
+		file.inode = wire_get_u64(in);
+		file.modified = wire_get_u64(in);
+		BUFFER_PUSH(&files->known, file);
+	}
+}

@@ -1,0 +1,121 @@
+#include "supervisor/host.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/netfilter/nfnetlink.h>
+#include <linux/netfilter/nfnetlink_conntrack.h>
+#include <linux/netlink.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "common/finding.h"
+#include "common/log.h"
+
+#define SYSCTLS "/proc/sys/net/netfilter/nf_conntrack_"
+#define HASHSIZE "/sys/module/nf_conntrack/parameters/hashsize"
+#define PER_CORE_TOTAL_MAX 1048576 /* NEW-5 */
+
+/* Returns -1 if there is none to read. */
+static int64_t read_number(const char *path)
+{
+	CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+	char text[32] = "";
+
+	return fd >= 0 && read(fd, text, sizeof(text) - 1) > 0 ? strtoll(text, NULL, 10) : -1;
+}
+
+static int write_number(const char *path, int64_t number)
+{
+	CLEANUP(closep) int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+	return fd < 0 || dprintf(fd, "%" PRId64 "\n", number) < 0 ? -errno : 0;
+}
+
+/* The sysctls come with the module, which the kernel loads to answer any conntrack request. */
+static void load_conntrack(void)
+{
+	struct {
+		struct nlmsghdr header;
+		struct nfgenmsg body;
+	} request = { { sizeof(request), NFNL_SUBSYS_CTNETLINK << 8 | IPCTNL_MSG_CT_GET_STATS,
+			NLM_F_REQUEST } };
+
+	if (access(SYSCTLS "max", F_OK) == 0)
+		return;
+
+	CLEANUP(closep) int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
+	if (fd >= 0)
+		send(fd, &request, sizeof(request), 0);
+}
+
+static void set(const char *path, int64_t number, enum option_id id, struct buffer *findings)
+{
+	char remedy[256];
+
+	int r = write_number(path, number);
+	if (r == 0) {
+		log_info("set %s to %" PRId64, path, number);
+		return;
+	}
+	snprintf(remedy, sizeof(remedy),
+		 "set it on the host, or run `sluice --sysctls-only` there as root; to leave it "
+		 "alone, set %s (--%s) to %s",
+		 options[id].field, options[id].flag,
+		 id == OPT_TCP_LIBERAL		? "false"
+		 : id == OPT_CONNTRACK_PER_CORE ? "0"
+						: "0s");
+	finding_add(findings, FINDING_SYSCTL, remedy, "cannot set %s to %" PRId64 ": %s", path,
+		    number, error_text(r));
+}
+
+/* Neither size is ever lowered (SYS-2, NEW-13). */
+static void set_table_size(const struct config *config, struct buffer *findings)
+{
+	int64_t per_core = config_integer(config, OPT_CONNTRACK_PER_CORE);
+
+	if (!per_core)
+		return;
+
+	int64_t scaled = MIN(per_core * sysconf(_SC_NPROCESSORS_ONLN), PER_CORE_TOTAL_MAX);
+	int64_t entries = MAX(scaled, config_integer(config, OPT_CONNTRACK_MIN));
+	if (read_number(SYSCTLS "max") < entries)
+		set(SYSCTLS "max", entries, OPT_CONNTRACK_PER_CORE, findings);
+	if (read_number(SYSCTLS "buckets") < entries / 4) /* The same figure, for all to read. */
+		set(HASHSIZE, entries / 4, OPT_CONNTRACK_PER_CORE, findings);
+}
+
+void host_set_sysctls(const struct config *config, struct buffer *findings)
+{
+	static const struct {
+		const char *path;
+		enum option_id id;
+	} sysctls[] = {
+		{ SYSCTLS "tcp_timeout_established", OPT_TCP_ESTABLISHED },
+		{ SYSCTLS "tcp_timeout_close_wait", OPT_TCP_CLOSE_WAIT },
+		{ SYSCTLS "tcp_be_liberal", OPT_TCP_LIBERAL },
+		{ SYSCTLS "udp_timeout", OPT_UDP_TIMEOUT },
+		{ SYSCTLS "udp_timeout_stream", OPT_UDP_STREAM },
+	};
+
+	load_conntrack();
+	set_table_size(config, findings);
+	for (size_t i = 0; i < ARRAY_SIZE(sysctls); i++) {
+		enum option_id id = sysctls[i].id;
+		int64_t wanted = id == OPT_TCP_LIBERAL
+					 ? config_boolean(config, id)
+					 : (int64_t)(config_duration(config, id) / SECOND);
+
+		if (wanted && read_number(sysctls[i].path) != wanted)
+			set(sysctls[i].path, wanted, id, findings);
+	}
+}
+
+void host_set_oom_score(const struct config *config)
+{
+	int r = write_number("/proc/self/oom_score_adj", config_integer(config, OPT_OOM_SCORE));
+
+	if (r < 0)
+		log_write(LEVEL_DEBUG, r, "cannot set oom_score_adj");
+}

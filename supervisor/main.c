@@ -1,0 +1,315 @@
+/* sluice: reads the configuration, does root's work, gives root up, and supervises the workers. */
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/inotify.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "common/leftovers.h"
+#include "common/log.h"
+#include "supervisor/config_file.h"
+#include "supervisor/derive.h"
+#include "supervisor/flags.h"
+#include "supervisor/host.h"
+#include "supervisor/manual.h"
+#include "supervisor/prepared.h"
+#include "supervisor/sockets.h"
+#include "supervisor/supervisor.h"
+
+struct program {
+	struct config config;
+	struct files files;
+	struct kubeconfig kubeconfig;
+	struct account sluice, applier;
+	const struct account *account; /* sluice, or NULL to stay who we are */
+	struct supervisor supervisor;
+	struct buffer why;
+};
+
+static void require(struct program *program, int r)
+{
+	if (r < 0)
+		log_fatal(0, "%s", buffer_text(&program->why));
+}
+
+/* Whatever started us, the standard descriptors are open and no others reach a worker. */
+static void clean_slate(void)
+{
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+			_exit(EXIT_FAILURE);
+	close_range(STDERR_FILENO + 1, ~0U, CLOSE_RANGE_CLOEXEC);
+	signal(SIGCHLD, SIG_DFL);
+	prctl(PR_SET_NAME, "sluice", 0, 0, 0); /* The image also calls us kube-proxy. */
+}
+
+/* A NULL path is standard output. */
+static int write_text(const char *path, struct buffer *text)
+{
+	FILE *file = path ? fopen(path, "we") : stdout;
+
+	if (!file || fputs(buffer_text(text), file) < 0 || fclose(file) != 0)
+		log_fatal(-errno, "cannot write to %s", path ? path : "standard output");
+	return EXIT_SUCCESS;
+}
+
+/* Writes nothing unless the flags ask about the program itself. */
+static void describe_program(const struct config *config, struct buffer *text)
+{
+	if (config_boolean(config, OPT_HELP))
+		manual_write(MANUAL_HELP, text);
+	else if (config_boolean(config, OPT_VERSION))
+		buffer_puts(text, "Sluice v" SLUICE_VERSION "\n");
+	else if (!config_is_default(config, OPT_MANUAL))
+		manual_write(config_choice(config, OPT_MANUAL), text);
+}
+
+static void configure(struct program *program)
+{
+	struct config *config = &program->config;
+	struct settings *settings = &program->supervisor.settings;
+	const char *path = config_text(config, OPT_CONFIG);
+	struct file file;
+
+	program->sluice = account_of_sluice();
+	if (account_is_reachable(&program->sluice))
+		program->account = program->files.account = &program->sluice;
+	if (!config_is_default(config, OPT_PREPARED))
+		prepared_load(config_text(config, OPT_PREPARED), &program->files,
+			      &program->supervisor.findings);
+	if (*path) {
+		int r = files_read(&program->files, path, &file);
+		if (r < 0)
+			log_fatal(r, "cannot read the configuration file %s", path);
+		require(program,
+			config_file_read(config, path, file.data, file.size, &program->why));
+	}
+	require(program, derive_settings(config, settings, &program->why));
+	log_configure(settings->log_json, settings->verbosity);
+}
+
+static void load_credentials(struct program *program)
+{
+	struct settings *settings = &program->supervisor.settings;
+
+	if (*settings->manifests)
+		return;
+	require(program,
+		kubeconfig_load(&program->files, config_text(&program->config, OPT_KUBECONFIG),
+				config_text(&program->config, OPT_MASTER), &program->kubeconfig,
+				&program->why));
+	text_copy(settings->api_host, sizeof(settings->api_host), program->kubeconfig.host);
+	program->supervisor.credentials.kubeconfig = &program->kubeconfig;
+}
+
+static void set_up_host(struct program *program)
+{
+	struct buffer *findings = &program->supervisor.findings;
+
+	host_set_sysctls(&program->config, findings);
+	if (config_boolean(&program->config, OPT_SYSCTLS_ONLY))
+		return;
+
+	int r = leftovers_find(findings);
+	if (r < 0)
+		log_write(LEVEL_DEBUG, r, "cannot look for leftovers in legacy iptables and IPVS");
+}
+
+/* With no planner to come, the findings are logged here. */
+static int set_up_host_only(struct program *program)
+{
+	const struct buffer *findings = &program->supervisor.findings;
+
+	set_up_host(program);
+	for (struct wire_reader in = wire_reader_of(findings->data, findings->size);
+	     wire_more(&in);) {
+		struct finding finding = finding_get(&in);
+
+		log_warning(0, "%s; %s", finding.problem, finding.remedy);
+	}
+	return EXIT_SUCCESS;
+}
+
+static int prepare(struct program *program)
+{
+	load_credentials(program);
+	if (!program->supervisor.settings.dry_run)
+		set_up_host(program);
+	prepared_save(config_text(&program->config, OPT_PREPARE), program->account, &program->files,
+		      &program->supervisor.findings);
+	return EXIT_SUCCESS;
+}
+
+/* Returns where a further argument can go. */
+static const char **find_applier(struct program *program, struct programs *programs)
+{
+	struct config *config = &program->config;
+	const char **argument = programs->applier_arguments;
+
+	if (!account_has_capability(CAP_NET_ADMIN))
+		log_fatal(0, "changing the rules needs root or CAP_NET_ADMIN; without either, use "
+			     "--applier-socket or --dry-run");
+	programs->fds[ROLE_APPLIER] = programs_find(ROLE_APPLIER);
+	program->applier = account_of_applier();
+	if (account_is_reachable(&program->applier))
+		programs->applier_account = &program->applier;
+
+	*argument++ = "sluice-applier";
+	for (enum option_id id = OPT_AUDIT; id < OPT_APPLIER_SOCKET; id++) {
+		bool bare = options[id].type == VALUE_BOOLEAN;
+
+		if (!config_is_default(config, id))
+			*argument++ =
+				arena_printf(&config->arena, "--%s%s%s", options[id].flag,
+					     bare ? "" : "=", bare ? "" : config_text(config, id));
+	}
+	return argument;
+}
+
+static int clean_up(struct program *program)
+{
+	struct programs programs = { .manifests = -1 };
+	int status = 0;
+
+	*find_applier(program, &programs) = "--cleanup";
+	pid_t pid = programs_start(&programs, ROLE_APPLIER, -1);
+	if (pid < 0 || waitpid(pid, &status, 0) < 0)
+		log_fatal(pid < 0 ? pid : -errno, "cannot start the applier");
+	if (status)
+		log_fatal(0, "the rules were not removed: the applier %s",
+			  exit_describe(status).text);
+	return EXIT_SUCCESS;
+}
+
+static void open_manifests(struct program *program)
+{
+	const struct settings *settings = &program->supervisor.settings;
+	int fd = open(settings->manifests, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+	if (fd < 0)
+		log_fatal(-errno, "--manifests: cannot open %s", settings->manifests);
+	program->supervisor.programs.manifests = fd;
+
+	CLEANUP(closep) int probe = account_open(program->account, fd, ".");
+	if (probe != -EACCES)
+		return;
+	if (!settings->dry_run || !program->account)
+		log_fatal(0, "--manifests: user %u may not read %s; try chmod -R a+rX",
+			  program->account ? program->account->uid : geteuid(),
+			  settings->manifests);
+	program->account = NULL; /* As anyone's dry run does, root's reads its own private files. */
+}
+
+static void open_sole_client(struct program *program)
+{
+	int fd = (int)config_integer(&program->config, OPT_CONTROL_FD);
+	struct stat file;
+
+	if (fd >= 0 && (fstat(fd, &file) < 0 || !S_ISSOCK(file.st_mode)))
+		log_fatal(0, "--control-fd: descriptor %d is not a socket", fd);
+	program->supervisor.sole_client = fd;
+}
+
+static void watch_config(struct supervisor *supervisor, const char *path)
+{
+	supervisor->config_path = path;
+	supervisor->config_watch = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
+	if (supervisor->config_watch < 0 ||
+	    inotify_add_watch(supervisor->config_watch, path,
+			      IN_MODIFY | IN_MOVE_SELF | IN_DELETE_SELF) < 0)
+		log_write(LEVEL_INFO, -errno, "a change to %s will not be noticed", path);
+}
+
+static void open_programs(struct program *program)
+{
+	struct supervisor *supervisor = &program->supervisor;
+	struct programs *programs = &supervisor->programs;
+	bool shared = false;
+
+	programs->fds[ROLE_WATCHER] = programs_find(ROLE_WATCHER);
+	programs->fds[ROLE_PLANNER] = programs_find(ROLE_PLANNER);
+	if (!supervisor->settings.dry_run) {
+		programs->fds[ROLE_REPORTER] = programs_find(ROLE_REPORTER);
+		if (config_is_default(&program->config, OPT_APPLIER_SOCKET)) {
+			find_applier(program, programs);
+			shared = !programs->applier_account;
+		}
+	}
+	if ((shared || (!program->account && geteuid() == 0)) && supervisor->sole_client < 0)
+		finding_add(
+			&supervisor->findings, FINDING_ROOT_USER,
+			"start Sluice as root with CAP_SETUID, CAP_SETGID and CAP_SETPCAP, or run "
+			"the applier apart and use --applier-socket",
+			"Sluice cannot change to its own accounts, and runs as user %u", geteuid());
+}
+
+static int serve(struct program *program)
+{
+	struct config *config = &program->config;
+	struct supervisor *supervisor = &program->supervisor;
+	const struct settings *settings = &supervisor->settings;
+
+	load_credentials(program);
+	supervisor_init(supervisor);
+	open_sole_client(program);
+	if (*settings->manifests)
+		open_manifests(program);
+	open_programs(program);
+	if (!config_is_default(config, OPT_CONFIG))
+		watch_config(supervisor, config_text(config, OPT_CONFIG));
+	supervisor->control = sockets_listen_control(config);
+	config_file_write_configz(config, &supervisor->configz);
+
+	/* Once root is gone, neither we nor the workers could open these two again. */
+	log_stop_blocking(STDERR_FILENO);
+	if (supervisor->programs.fds[ROLE_APPLIER] >= 0)
+		log_stop_blocking(STDOUT_FILENO);
+	if (supervisor->sole_client < 0) {
+		log_info("Sluice v" SLUICE_VERSION " on node %s, following %s%s",
+			 settings->node_name,
+			 *settings->manifests ? settings->manifests : settings->api_host,
+			 settings->dry_run ? ", as a dry run" : "");
+		derive_log_differences(config, settings);
+	}
+	if (!settings->dry_run && config_is_default(config, OPT_PREPARED)) {
+		host_set_oom_score(config);
+		set_up_host(program);
+	}
+	if (!settings->dry_run &&
+	    !supervisor_get_applier(supervisor, config_text(config, OPT_APPLIER_SOCKET)))
+		return EXIT_SUCCESS;
+	closep(&supervisor->programs.fds[ROLE_APPLIER]);
+	account_become(program->account, false);
+	return supervisor_run(supervisor);
+}
+
+int main(int argc, char **argv)
+{
+	CLEANUP(buffer_done) struct buffer text = { 0 };
+	static struct program program;
+	struct config *config = &program.config;
+
+	clean_slate();
+	require(&program, flags_parse(config, argv + (argc > 0), &program.why));
+	describe_program(config, &text);
+	if (text.size)
+		return write_text(NULL, &text);
+	log_configure(!config_is_default(config, OPT_LOG_FORMAT), 0);
+	configure(&program);
+
+	if (!config_is_default(config, OPT_WRITE_CONFIG)) {
+		config_file_write(config, &text);
+		return write_text(config_text(config, OPT_WRITE_CONFIG), &text);
+	}
+	if (config_boolean(config, OPT_CLEANUP))
+		return clean_up(&program);
+	if (config_boolean(config, OPT_INIT_ONLY) || config_boolean(config, OPT_SYSCTLS_ONLY))
+		return set_up_host_only(&program);
+	return config_is_default(config, OPT_PREPARE) ? serve(&program) : prepare(&program);
+}

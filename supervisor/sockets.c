@@ -1,0 +1,80 @@
+#include "supervisor/sockets.h"
+
+#include <grp.h>
+#include <libgen.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include "common/log.h"
+
+#define BACKLOG 16
+
+static int open_at(const char *path, bool listening)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+
+	if (fd < 0)
+		return -errno;
+	text_copy(address.sun_path, sizeof(address.sun_path), path);
+	if (listening ? bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
+				listen(fd, BACKLOG) == 0
+		      : connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+		return fd;
+
+	int r = -errno;
+	close(fd);
+	return r;
+}
+
+int sockets_connect(const char *path)
+{
+	return open_at(path, false);
+}
+
+static bool is_stale(const char *path)
+{
+	struct stat file;
+
+	if (lstat(path, &file) < 0 || !S_ISSOCK(file.st_mode))
+		return false;
+
+	CLEANUP(closep) int probe = sockets_connect(path);
+	return probe == -ECONNREFUSED;
+}
+
+int sockets_listen_control(const struct config *config)
+{
+	const char *path = config_text(config, OPT_CONTROL_SOCKET);
+	const char *name = config_text(config, OPT_CONTROL_GROUP);
+	CLEANUP(freep) char *folder = xstrdup(path);
+
+	if (!*path)
+		return -1;
+
+	const struct group *group = *name ? getgrnam(name) : NULL;
+	if (!group && *name && !config_is_default(config, OPT_CONTROL_GROUP))
+		log_fatal(0, "--control-group: there is no group \"%s\"", name);
+
+	/* The mode comes from the mask, since chmod() would follow a link put in the way. */
+	mode_t mask = umask(0);
+	mkdir(dirname(folder), 0755);
+	umask(0117);
+	if (is_stale(path))
+		unlink(path);
+	int fd = open_at(path, true);
+	umask(mask);
+
+	if (fd == -EADDRINUSE)
+		log_warning(0,
+			    "running without a control socket: %s is in use, perhaps by another "
+			    "Sluice",
+			    path);
+	else if (fd < 0)
+		log_warning(fd, "running without a control socket: cannot listen on %s", path);
+	else if (group && lchown(path, (uid_t)-1, group->gr_gid) < 0)
+		log_warning(-errno, "cannot open %s to the group %s", path, name);
+	return MAX(fd, -1);
+}
