@@ -43,7 +43,7 @@ libs = $$($(PKG_CONFIG) --libs $(1)) -lm
 objects = $(patsubst %.c,$(BUILD)/$(1)/%.o,$(filter-out %/main.c,$(wildcard $(2)/*.c)))
 folder_of = $(firstword $(subst _, ,$(1)))
 
-.PHONY: all clean format lint print-cppflags test-unit test-fuzz
+.PHONY: all clean format lint manuals print-cppflags test-unit test-fuzz
 .SECONDARY:
 .SECONDEXPANSION:
 
@@ -109,6 +109,13 @@ lint:
 	flake8 --extend-exclude=$(BUILD)
 	$(if $(TYPED_PYTHON),mypy --strict $(TYPED_PYTHON))
 	$(if $(SHELL_FILES),shellcheck $(SHELL_FILES))
+
+# Rewrites the part of each page that comes from supervisor/option.c.
+manuals: $(BUILD)/sluice
+	for page in markdown:docs/configuration.md man:docs/man/sluice.8; do \
+		$< --print-manual=$${page%:*} | \
+		sed -i -e '/BEGIN OPTIONS/r /dev/stdin' -e '/BEGIN OPTIONS/,/END OPTIONS/{/ OPTIONS/!d}' $${page#*:}; \
+	done
 
 print-cppflags:
 	@echo $(SOURCE_FLAGS)

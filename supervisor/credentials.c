@@ -10,13 +10,22 @@
 #define RENEW_EARLY_MAX (30 * SECOND)
 /* A watcher that is still refused says so again within its longest back-off, a minute. */
 #define REJECTION_LASTS (90 * SECOND)
-#define BLIND_RESTART_AFTER (300 * SECOND)
+#define BLIND_RESTART_AFTER (60 * SECOND)
 
 static const struct exec *exec_of(const struct credentials *credentials)
 {
 	const struct kubeconfig *kubeconfig = credentials->kubeconfig;
 
 	return kubeconfig && kubeconfig->exec.command ? &kubeconfig->exec : NULL;
+}
+
+void credentials_begin(struct credentials *credentials)
+{
+	for (size_t kind = 0; credentials->kubeconfig && kind < SECRET_COUNT; kind++) {
+		const char *path = credentials->kubeconfig->secret_files[kind].path;
+
+		credentials->unreadable[kind] = path && access(path, R_OK) < 0;
+	}
 }
 
 bool credentials_are_ready(const struct credentials *credentials)
@@ -137,7 +146,8 @@ const char *credentials_stale_file(const struct credentials *credentials)
 
 		holds_secret |= kind != SECRET_AUTHORITY && !file->path &&
 				kubeconfig->access.secrets[kind].size;
-		if (file->path && access(file->path, R_OK) < 0 && errno == EACCES &&
+		if (file->path && access(file->path, R_OK) < 0 &&
+		    (errno == EACCES || credentials->unreadable[kind]) &&
 		    is_stale(credentials, file))
 			return file->path;
 	}

@@ -8,7 +8,8 @@
 /* Zeroed but for the kubeconfig at first. With none, as for manifests, it is always ready. */
 struct credentials {
 	const struct kubeconfig *kubeconfig;
-	bool accepted;				/* by the server, at some time in this run */
+	bool unreadable[SECRET_COUNT]; /* to our user at start, if only because of a sandbox */
+	bool accepted;		       /* by the server, at some time in this run */
 	uint64_t first_rejected, last_rejected; /* or 0 */
 
 	struct plugin plugin;
@@ -18,6 +19,8 @@ struct credentials {
 	uint64_t due; /* when the plugin is next run or, while it runs, killed */
 };
 
+/* Call once root is gone. */
+void credentials_begin(struct credentials *credentials);
 /* Whether there is something to give a watcher. */
 bool credentials_are_ready(const struct credentials *credentials);
 void credentials_put(struct buffer *out, const struct credentials *credentials);

@@ -80,6 +80,8 @@ int files_read(struct files *files, const char *path, struct file *ret)
 			return 0;
 		}
 	}
+	if (files->closed)
+		return -ENOENT;
 	files->distrusted |= files->account && is_steered(files, path, &links);
 
 	CLEANUP(closep)
@@ -131,4 +133,5 @@ void files_get(struct wire_reader *in, struct files *files)
 		file.modified = wire_get_u64(in);
 		BUFFER_PUSH(&files->known, file);
 	}
+	files->closed = true;
 }

@@ -22,6 +22,7 @@ struct files {
 	struct arena arena;
 	struct buffer known;	       /* of struct file */
 	const struct account *account; /* who will get the contents, if that is someone else */
+	bool closed;		       /* only remembered files exist */
 	bool distrusted;	       /* a file so far was the account's, and may name the next */
 };
 
@@ -38,6 +39,6 @@ enum file_state { FILE_SAME, FILE_CHANGED, FILE_HIDDEN };
 /* Compares with what is at the path now, as far as this process may see. */
 enum file_state file_state(const struct file *file);
 
-/* All remembered files, to the end of a message. */
+/* All remembered files, to the end of a message. Once they are taken, no others are read. */
 void files_put(struct buffer *out, const struct files *files);
 void files_get(struct wire_reader *in, struct files *files);

@@ -189,9 +189,14 @@ static int clean_up(struct program *program)
 
 static void open_manifests(struct program *program)
 {
-	const struct settings *settings = &program->supervisor.settings;
-	int fd = open(settings->manifests, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	struct settings *settings = &program->supervisor.settings;
 
+	/* The watcher goes by the path to notice that something else has been put there. */
+	if (!text_copy(settings->manifests, sizeof(settings->manifests),
+		       files_resolve(&program->files, NULL, settings->manifests)))
+		log_fatal(0, "--manifests: the path is too long");
+
+	int fd = open(settings->manifests, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 	if (fd < 0)
 		log_fatal(-errno, "--manifests: cannot open %s", settings->manifests);
 	program->supervisor.programs.manifests = fd;

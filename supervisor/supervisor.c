@@ -20,7 +20,7 @@
 
 #define TICK_MIN (20 * MILLISECOND)
 #define SILENCE_MIN (20 * SECOND)
-#define EVENT_GRACE SECOND
+#define EVENT_GRACE (2 * SECOND)
 #define EXIT_WAIT (10 * SECOND)
 #define CONNECT_RETRY (50 * MILLISECOND)
 #define LAST_DATAGRAMS_MAX 16
@@ -475,6 +475,7 @@ int supervisor_run(struct supervisor *supervisor)
 {
 	struct channel *watcher = &supervisor->children[ROLE_WATCHER].channel;
 
+	credentials_begin(&supervisor->credentials);
 	while (!supervisor->stopping) {
 		uint64_t plugin_due = credentials_advance(&supervisor->credentials);
 		uint64_t start_due = start_missing(supervisor);

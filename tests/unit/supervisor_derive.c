@@ -1,0 +1,131 @@
+/* Flags and a file become the workers' settings, with kube-proxy's precedence and zero values. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+
+#include "supervisor/config_file.h"
+#include "supervisor/derive.h"
+#include "supervisor/flags.h"
+
+/* cmocka.h needs the standard headers first. */
+#include <cmocka.h>
+
+#define FLAGS(...) ((char *[]){ __VA_ARGS__, NULL })
+#define HEAD "apiVersion: " CONFIG_API_VERSION "\nkind: " CONFIG_KIND "\n"
+#define SECTIONS                                                                                   \
+	"iptables: {masqueradeBit: 1, syncPeriod: 10s, minSyncPeriod: 1s, masqueradeAll: true}\n"  \
+	"ipvs: {syncPeriod: 20s, minSyncPeriod: 2s}\n"                                             \
+	"nftables: {masqueradeBit: 0, syncPeriod: 40s, minSyncPeriod: 0s}\n"
+
+static struct settings derive(char *const *flags, const char *file)
+{
+	CLEANUP(config_done) struct config config = { .values[OPT_CONFIG] = file ? "file" : NULL };
+	CLEANUP(buffer_done) struct buffer why = { 0 };
+	struct settings settings = { 0 };
+
+	if (flags_parse(&config, flags, &why) < 0 ||
+	    (file && config_file_read(&config, "file", file, strlen(file), &why) < 0) ||
+	    derive_settings(&config, &settings, &why) < 0)
+		fail_msg("%s", buffer_text(&why));
+	return settings;
+}
+
+static void check_section(struct settings settings, bool all, int bit, int sync, int min_sync)
+{
+	assert_int_equal(settings.masquerade_all, all);
+	assert_int_equal(settings.masquerade_bit, bit);
+	assert_int_equal(settings.sync_period, sync * SECOND);
+	assert_int_equal(settings.min_sync_period, min_sync * SECOND);
+}
+
+static void the_table_is_whole(void **state)
+{
+	(void)state;
+	FOR_EACH_OPTION(id) {
+		CLEANUP(config_done) struct config config = { 0 };
+		CLEANUP(buffer_done) struct buffer why = { 0 };
+
+		assert_true(options[id].flag || options[id].field);
+		assert_int_equal(options[id].help == NULL, id >= OPT_UNUSED);
+		if (id == OPT_CONTROL_FD)
+			continue;
+		assert_int_equal(config_set(&config, id, options[id].fallback, "test", &why), 0);
+		assert_true(config_is_default(&config, id));
+	}
+}
+
+static void each_mode_reads_its_section(void **state) /* CFG-6, CFG-7 */
+{
+	(void)state;
+	check_section(derive(FLAGS(""), NULL), false, 14, 30, 0);
+	check_section(derive(FLAGS(""), HEAD SECTIONS "mode: ''"), true, 1, 10, 1);
+	check_section(derive(FLAGS(""), HEAD SECTIONS "mode: ipvs"), true, 1, 20, 2);
+	check_section(derive(FLAGS(""), HEAD SECTIONS "mode: nftables"), false, 0, 40, 0);
+	check_section(derive(FLAGS("--proxy-mode=nftables", "--masquerade-all",
+				   "--iptables-masquerade-bit=3", "--iptables-sync-period=7s",
+				   "--iptables-min-sync-period=2s"),
+			     NULL),
+		      true, 14, 7, 2);
+}
+
+static void the_file_replaces_flags(void **state) /* CFG-2, CFG-3 */
+{
+	const char *file = HEAD "hostnameOverride: file\nlogging: {verbosity: 4}";
+	struct settings settings = derive(
+		FLAGS("--masquerade-all", "--hostname-override= Flag ", "-v=0", "--dry-run"), file);
+
+	(void)state;
+	assert_false(settings.masquerade_all);
+	assert_string_equal(settings.node_name, "flag");
+	assert_int_equal(settings.verbosity, 0);
+	assert_true(settings.dry_run);
+	settings = derive(FLAGS("--hostname-override="), file);
+	assert_string_equal(settings.node_name, "file");
+	assert_int_equal(settings.verbosity, 4);
+}
+
+static void nodeport_addresses(void **state) /* NP-1, NEW-8 */
+{
+	struct settings settings = derive(FLAGS(""), NULL);
+
+	(void)state;
+	assert_false(settings.nodeport_primary || settings.nodeport_cidr_count);
+	assert_true(derive(FLAGS("--proxy-mode=nftables"), NULL).nodeport_primary);
+	settings = derive(
+		FLAGS("--nodeport-addresses=primary,10.1.2.3/8", "--nodeport-addresses=all"), NULL);
+	assert_true(settings.nodeport_primary);
+	assert_int_equal(settings.nodeport_cidr_count, 3);
+	assert_string_equal(cidr_format(&settings.nodeport_cidrs[0]).text, "10.0.0.0/8");
+	assert_string_equal(cidr_format(&settings.nodeport_cidrs[2]).text, "::/0");
+}
+
+static void check_address(struct listen_address address, const char *expected)
+{
+	assert_string_equal(ip_format_port(&address.ip, address.port).text, expected);
+}
+
+static void listening_addresses(void **state) /* OPT-4 to OPT-6 */
+{
+	(void)state;
+	check_address(derive(FLAGS("--metrics-bind-address="), NULL).metrics, "127.0.0.1:10249");
+	check_address(derive(FLAGS("--bind-address=::"), NULL).metrics, "127.0.0.1:10249");
+	check_address(derive(FLAGS(""), HEAD "bindAddress: '::'").metrics, "[::1]:10249");
+	check_address(derive(FLAGS(""), HEAD "healthzBindAddress: ::1").healthz, "[::1]:10256");
+	check_address(derive(FLAGS("--healthz-port=9"), NULL).healthz, "0.0.0.0:10256");
+	check_address(derive(FLAGS("--healthz-port=9", "--healthz-bind-address=::"), NULL).healthz,
+		      "[::]:9");
+	assert_int_equal(derive(FLAGS("--healthz-port=0"), NULL).healthz.port, 0);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(the_table_is_whole),
+		cmocka_unit_test(each_mode_reads_its_section),
+		cmocka_unit_test(the_file_replaces_flags),
+		cmocka_unit_test(nodeport_addresses),
+		cmocka_unit_test(listening_addresses),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}

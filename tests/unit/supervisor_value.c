@@ -1,0 +1,118 @@
+/* Durations, numbers, addresses, times and base64 are read as Go reads them. */
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include "supervisor/value.h"
+
+/* cmocka.h needs the standard headers first. */
+#include <cmocka.h>
+
+static void durations(void **state)
+{
+	static const char *const good[][2] = {
+		{ "0", "0s" },
+		{ "90s", "1m30s" },
+		{ "1.5h", "1h30m0s" },
+		{ ".25s", "250ms" },
+		{ "+1m1ms", "1m0.001s" },
+		{ "1500\u00b5s", "1.5ms" },
+		{ "24h0m0s", "24h0m0s" },
+		{ "9223372036854775807ns", "2562047h47m16.854775807s" },
+	};
+	static const char *const bad[] = {
+		"", "5", "s", ".s", "-1s", "1d", "1 s", "1s1", "2562048h", "9223372036854775808ns"
+	};
+	uint64_t duration;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
+		CLEANUP(buffer_done) struct buffer text = { 0 };
+
+		assert_int_equal(duration_parse(good[i][0], &duration), 0);
+		duration_format(&text, duration);
+		assert_string_equal(buffer_text(&text), good[i][1]);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(duration_parse(bad[i], &duration), -EINVAL);
+}
+
+static void integers(void **state)
+{
+	static const char *const sixteens[] = {
+		"16", "+16", "0x10", "020", "0o20", "0b10000", "1_6"
+	};
+	static const char *const bad[] = { "",	  "-",	"0x", "08",
+					   "1.0", " 1", "1_", "9223372036854775808" };
+	int64_t number;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(sixteens); i++) {
+		assert_int_equal(integer_parse(sixteens[i], &number), 0);
+		assert_int_equal(number, 16);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(integer_parse(bad[i], &number), -EINVAL);
+}
+
+static void addresses(void **state)
+{
+	static const char *const good[][2] = { { "10.0.0.1", "10.0.0.1:0" },
+					       { "10.0.0.1:80", "10.0.0.1:80" },
+					       { "::1", "[::1]:0" },
+					       { "[::]:80", "[::]:80" } };
+	static const char *const bad[] = { ":80",	    "host:80", "1.2.3.4:0",
+					   "1.2.3.4:65536", "[::1",    "[::1]80" };
+	struct listen_address address;
+
+	(void)state;
+	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
+		assert_int_equal(address_parse(good[i][0], &address), 0);
+		assert_string_equal(ip_format_port(&address.ip, address.port).text, good[i][1]);
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++)
+		assert_int_equal(address_parse(bad[i], &address), -EINVAL);
+}
+
+static void timestamps(void **state)
+{
+	uint64_t wall;
+
+	(void)state;
+	assert_int_equal(timestamp_parse("1970-01-02T00:00:00Z", &wall), 0);
+	assert_int_equal(wall, 86400 * SECOND);
+	assert_int_equal(timestamp_parse("1970-01-02T01:30:00.123+01:30", &wall), 0);
+	assert_int_equal(wall, 86400 * SECOND);
+	assert_int_equal(timestamp_parse("9999-12-31T23:59:59Z", &wall), 0);
+	assert_true(wall > clock_wall() && wall != NEVER);
+	assert_int_equal(timestamp_parse("1970-01-02T00:00:00", &wall), -EINVAL);
+}
+
+static void base64(void **state)
+{
+	static const char *const encoded[] = { "", "Zg==", "Zm8=", "Zm9v", "Zm9vZA==" };
+
+	(void)state;
+	for (size_t size = 0; size < ARRAY_SIZE(encoded); size++) {
+		CLEANUP(buffer_done) struct buffer text = { 0 }, bytes = { 0 };
+
+		base64_encode((const uint8_t *)"food", size, &text);
+		assert_string_equal(buffer_text(&text), encoded[size]);
+		buffer_puts(&text, "\r\n");
+		assert_int_equal(base64_decode(buffer_text(&text), &bytes), 0);
+		assert_int_equal(bytes.size, size);
+		assert_memory_equal(buffer_text(&bytes), "food", size);
+		assert_int_equal(base64_decode("Zm9v!", &bytes), -EINVAL);
+		assert_int_equal(base64_decode("Zg==Zg==", &bytes), -EINVAL);
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(durations), cmocka_unit_test(integers),
+		cmocka_unit_test(addresses), cmocka_unit_test(timestamps),
+		cmocka_unit_test(base64),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
