@@ -155,9 +155,11 @@ int channel_receive(struct channel *channel)
 				 .msg_control = channel->takes_fds ? &control : NULL,
 				 .msg_controllen = channel->takes_fds ? sizeof(control) : 0 };
 	ssize_t size = recvmsg(channel->fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-	if (size < 0 && errno != ECONNRESET)
-		return errno == EAGAIN || errno == EINTR ? 0 : -errno;
-	if (size <= 0)
+	/* A peer that closed with input unread gives one ECONNRESET, ahead of its last datagrams.
+	 */
+	if (size < 0)
+		return errno == EAGAIN || errno == EINTR || errno == ECONNRESET ? 0 : -errno;
+	if (size == 0)
 		return channel->in.size ? -EBADMSG : -EPIPE;
 	keep_fds(channel, &header);
 	if (header.msg_flags & MSG_TRUNC)

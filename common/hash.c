@@ -117,6 +117,13 @@ void table_done(struct table *table)
 	*table = (struct table){ 0 };
 }
 
+void table_free_items(struct table *table)
+{
+	for (size_t i = 0; i < table->capacity; i++)
+		free(table->entries[i].key);
+	table_done(table);
+}
+
 void *table_next(const struct table *table, size_t *position)
 {
 	while (*position < table->capacity) {

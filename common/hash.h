@@ -27,6 +27,8 @@ void table_insert(struct table *table, void *key, size_t size);
 void table_remove(struct table *table, const void *key, size_t size);
 /* Empties the table. The items are the caller's to free. */
 void table_done(struct table *table);
+/* The same, but frees the items, each of which must start with its key. */
+void table_free_items(struct table *table);
 
 /* The next key at or after *position, or NULL. The table must not change during a walk. */
 void *table_next(const struct table *table, size_t *position);

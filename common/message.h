@@ -60,7 +60,7 @@ enum message_type {
 
 	/* Planner to applier. See generation.h. */
 	MSG_BEGIN,    /* struct generation */
-	MSG_CAUSES,   /* to the end: u8 enum kind, meta */
+	MSG_CAUSES,   /* to the end: u8 enum kind, meta, string the Service that a slice feeds */
 	MSG_CHANGES,  /* to the end: bool add, element */
 	MSG_COMMIT,   /* u64 digest. Answered by MSG_COMMITTED or MSG_REFUSED */
 	MSG_READ,     /* u8 enum read_scope. Answered by MSG_ELEMENTS and MSG_READ_END */
@@ -70,7 +70,7 @@ enum message_type {
 	MSG_TAKEOVER, /* no fields: the rules are in, so kube-proxy's may go */
 
 	/* Applier to planner. */
-	MSG_WELCOME,   /* limit.h, u32 most bytes in a transaction, or 0 for any number */
+	MSG_WELCOME,   /* limit.h, u32 most bytes in a transaction */
 	MSG_PULSE,     /* u64 audit records lost. With each MSG_PING of the supervisor */
 	MSG_COMMITTED, /* struct marker */
 	MSG_REFUSED,   /* no fields. The outcome is unknown until the table has been read */

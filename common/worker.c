@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -10,6 +11,13 @@
 
 #include "common/hash.h"
 #include "common/log.h"
+
+/* As process 1 of its own container, the applier would otherwise ignore SIGTERM. */
+static void leave(int number)
+{
+	(void)number;
+	_exit(0);
+}
 
 void worker_begin(enum role role, uint32_t capabilities)
 {
@@ -21,11 +29,14 @@ void worker_begin(enum role role, uint32_t capabilities)
 	prctl(PR_SET_NAME, name, 0, 0, 0);
 	log_open(role_name(role));
 	table_seed();
+	/* Left to itself, glibc raises this after one large buffer, and keeps the next for good. */
+	mallopt(M_MMAP_THRESHOLD, 256 * 1024);
 
 	/* The supervisor takes these signals, and ends its workers by closing their channels. */
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGINT, SIG_IGN);
 	signal(SIGHUP, SIG_IGN);
+	signal(SIGTERM, leave);
 	if (prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
 		log_fatal(-errno, "cannot give up privileges");
 	if (syscall(SYS_capset, &header, kept) < 0)

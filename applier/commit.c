@@ -1,0 +1,266 @@
+/* commit.c: checks a generation as it arrives, and commits and logs it. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+
+#include "applier/applier.h"
+#include "common/log.h"
+
+#define NUMBERED ",\"epoch\":\"%016" PRIx64 "\",\"generation\":%" PRIu64
+
+static void forget(struct commit *commit)
+{
+	buffer_done(&commit->batch.bytes);
+	buffer_done(&commit->fault);
+	audit_list_done(&commit->causes);
+	audit_list_done(&commit->changes);
+	audit_list_done(&commit->all_causes);
+	audit_list_done(&commit->all_changes);
+	*commit = (struct commit){ 0 };
+}
+
+void commit_refuse(struct applier *applier, const char *why)
+{
+	const struct generation *generation = &applier->commit.generation;
+	CLEANUP(buffer_done) struct buffer quoted = { 0 };
+
+	buffer_put_json(&quoted, why);
+	audit_record(&applier->audit, "refusal", NUMBERED ",\"parent\":%" PRIu64 ",\"error\":%s",
+		     applier->marker.epoch, generation->number, generation->parent,
+		     buffer_text(&quoted));
+	log_error(0, "refused generation %" PRIu64 ": %s", generation->number, why);
+	forget(&applier->commit);
+}
+
+static const char *check_lineage(const struct applier *applier, const struct generation *generation)
+{
+	const struct marker *marker = &applier->marker;
+	bool fresh = generation->rules == RULES_RECREATED;
+
+	if (applier->in_doubt)
+		return "the table must be read first";
+	if (generation->parent != (fresh ? 0 : marker->number) ||
+	    generation->number != generation->parent + 1)
+		return "wrong parent";
+	if (!fresh && marker->layout && marker->layout != LAYOUT_VERSION)
+		return "the table has another layout";
+	if (generation->rules < RULES_REPLACED && (!applier->ruled || !marker->epoch))
+		return "the rules must be written first";
+	/* Only with new rules may a planner say that the table is not what was last committed. */
+	if (generation->rules != RULES_REPLACED &&
+	    generation->base != (generation->rules >= RULES_REFILLED ? 0 : marker->digest))
+		return "wrong digest for the parent";
+	return NULL;
+}
+
+static int begin(struct applier *applier, struct wire_reader *in)
+{
+	struct commit *commit = &applier->commit;
+	struct generation *generation = &commit->generation;
+	struct marker *next = &commit->marker;
+
+	if (generation_get(in, generation) < 0)
+		return -EBADMSG;
+	commit->state = COMMIT_OPEN;
+	*next = (struct marker){ LAYOUT_VERSION, applier->marker.epoch, generation->number,
+				 generation->base };
+	if ((generation->rules == RULES_RECREATED || !next->epoch) &&
+	    getrandom(&next->epoch, sizeof(next->epoch), 0) < 0)
+		return -errno;
+	snprintf(commit->causes_head, sizeof(commit->causes_head),
+		 NUMBERED ",\"changes\":[],\"causes\":[", next->epoch, next->number);
+	snprintf(commit->changes_head, sizeof(commit->changes_head),
+		 NUMBERED ",\"causes\":[],\"changes\":[", next->epoch, next->number);
+
+	const char *fault = check_lineage(applier, generation);
+	if (fault)
+		buffer_puts(&commit->fault, fault);
+	FOR_EACH_FAMILY(family) {
+		if (fault || !applier->settings.families[family] || generation->rules == RULES_KEPT)
+			continue;
+		ruleset_write(&commit->batch, applier->netlink, family, generation,
+			      &applier->limits);
+		if (applier->settings.mode == MODE_NFTABLES && generation->rules != RULES_AFFINITY)
+			takeover_put_marker(&commit->batch, family);
+	}
+	return 0;
+}
+
+static int take_causes(struct applier *applier, struct wire_reader *in)
+{
+	CLEANUP(buffer_done) struct buffer item = { 0 };
+	struct commit *commit = &applier->commit;
+
+	while (wire_more(in)) {
+		enum kind kind = wire_get_enum(in, KIND_COUNT);
+		struct meta meta = meta_get(in);
+		const char *service = wire_get_string(in, RECORD_NAME_MAX);
+		char object[320], version[32], fed[64];
+
+		if (commit->causes.omitted && applier->audit.level != AUDIT_FULL) {
+			commit->causes.omitted++;
+			continue;
+		}
+		snprintf(object, sizeof(object), "%.63s%s%.253s", meta.space,
+			 *meta.space ? "/" : "", meta.name);
+		text_copy(version, sizeof(version), meta.version);
+		text_copy(fed, sizeof(fed), service);
+		item.size = 0;
+		buffer_printf(&item, "{\"kind\":\"%s\",\"object\":", kind_name(kind));
+		buffer_put_json(&item, object);
+		buffer_puts(&item, ",\"resourceVersion\":");
+		buffer_put_json(&item, version);
+		if (*fed) {
+			buffer_puts(&item, ",\"service\":");
+			buffer_put_json(&item, fed);
+		}
+		buffer_puts(&item, "}");
+		audit_list_add(&commit->causes, AUDIT_CAUSES_SIZE, buffer_text(&item));
+		audit_stream(&applier->audit, &commit->all_causes, "changes", commit->causes_head,
+			     buffer_text(&item));
+	}
+	return wire_end(in);
+}
+
+static void log_change(struct applier *applier, bool add, const struct element *element)
+{
+	struct commit *commit = &applier->commit;
+	enum audit_level level = applier->audit.level;
+	char item[sizeof(struct element_text) + 4];
+
+	if (level == AUDIT_SUMMARY || (level == AUDIT_CHANGES && commit->changes.omitted)) {
+		commit->changes.omitted++;
+		return;
+	}
+	snprintf(item, sizeof(item), "\"%c%s\"", add ? '+' : '-', element_format(element).text);
+	audit_list_add(&commit->changes, AUDIT_CHANGES_SIZE, item);
+	audit_stream(&applier->audit, &commit->all_changes, "changes", commit->changes_head, item);
+}
+
+static int take_changes(struct applier *applier, struct wire_reader *in)
+{
+	struct commit *commit = &applier->commit;
+
+	while (wire_more(in)) {
+		bool add = wire_get_bool(in);
+		struct element element = element_get(in);
+
+		if (in->failed || commit->fault.size)
+			continue;
+
+		const char *fault = add ? limits_check_element(&applier->limits, &element) : NULL;
+		if (commit->batch.bytes.size > applier->batch_most)
+			fault = "the transaction is too large";
+		if (fault) {
+			buffer_printf(&commit->fault, "%s: %s", element_format(&element).text,
+				      fault);
+			continue;
+		}
+		batch_put_element(&commit->batch, add ? NFT_MSG_NEWSETELEM : NFT_MSG_DELSETELEM,
+				  &element);
+		commit->marker.digest += add ? element_digest(&element) : -element_digest(&element);
+		*(add ? &commit->added : &commit->deleted) += 1;
+		log_change(applier, add, &element);
+		if (add)
+			sweep_spare(&applier->sweep, &element);
+	}
+	return wire_end(in);
+}
+
+static void log_generation(struct applier *applier, const char *event, const char *duration)
+{
+	static const char *const reasons[] = { "update", "start", "resync", "repair" };
+	static const char *const rules[] = { "kept", "affinity", "replaced", "refilled",
+					     "recreated" };
+	struct commit *commit = &applier->commit;
+	bool listed = applier->audit.level != AUDIT_SUMMARY;
+
+	audit_record(&applier->audit, event,
+		     NUMBERED ",\"parent\":%" PRIu64 ",\"digest\":\"%016" PRIx64
+			      "\"%s,\"added\":%zu,"
+			      "\"deleted\":%zu,\"reason\":\"%s\",\"rules\":\"%s\",\"causes\":[%s],"
+			      "\"causes_omitted\":%zu%s%s%s,\"changes_omitted\":%zu",
+		     commit->marker.epoch, commit->marker.number, commit->generation.parent,
+		     commit->marker.digest, duration, commit->added, commit->deleted,
+		     reasons[commit->generation.reason], rules[commit->generation.rules],
+		     buffer_text(&commit->causes.items), commit->causes.omitted,
+		     listed ? ",\"changes\":[" : "", buffer_text(&commit->changes.items),
+		     listed ? "]" : "", commit->changes.omitted);
+}
+
+static int seal(struct applier *applier, struct wire_reader *in)
+{
+	struct commit *commit = &applier->commit;
+	uint64_t digest = wire_get_u64(in);
+
+	if (wire_end(in) < 0)
+		return -EBADMSG;
+	if (commit->fault.size || digest != commit->marker.digest) {
+		commit_refuse(applier,
+			      commit->fault.size ? buffer_text(&commit->fault) : "wrong digest");
+		channel_post(&applier->planner, MSG_REFUSED);
+		return 0;
+	}
+	FOR_EACH_FAMILY(family) {
+		if (!applier->settings.families[family])
+			continue;
+		/* Deleting the parent by name makes the kernel, too, refuse a wrong one. */
+		if (commit->generation.rules < RULES_REPLACED)
+			readback_put_marker(&commit->batch, family, NFT_MSG_DELSETELEM,
+					    &applier->marker);
+		else
+			batch_put_named(&commit->batch, NFT_MSG_DELSETELEM, family, MARKER_SET);
+		readback_put_marker(&commit->batch, family, NFT_MSG_NEWSETELEM, &commit->marker);
+	}
+	audit_stream(&applier->audit, &commit->all_causes, "changes", commit->causes_head, NULL);
+	audit_stream(&applier->audit, &commit->all_changes, "changes", commit->changes_head, NULL);
+	log_generation(applier, "intent", "");
+	commit->state = COMMIT_READY;
+	return 0;
+}
+
+int commit_handle(struct applier *applier, struct message *message)
+{
+	if (applier->commit.state != (message->type == MSG_BEGIN ? COMMIT_IDLE : COMMIT_OPEN))
+		return -EPROTO;
+	if (message->type == MSG_BEGIN)
+		return begin(applier, &message->in);
+	if (message->type == MSG_CAUSES)
+		return take_causes(applier, &message->in);
+	return (message->type == MSG_CHANGES ? take_changes : seal)(applier, &message->in);
+}
+
+void commit_try(struct applier *applier)
+{
+	struct commit *commit = &applier->commit;
+	char text[128];
+
+	if (commit->state != COMMIT_READY ||
+	    (applier->audit.strict && !audit_flush(&applier->audit)))
+		return;
+
+	uint64_t start = clock_monotonic();
+	int r = monitor_commit(applier, &commit->batch);
+	if (r < 0) {
+		/* After an overflow of replies, the transaction may have been committed anyway. */
+		applier->in_doubt = true;
+		snprintf(text, sizeof(text), "the kernel answered: %s", error_text(r));
+		commit_refuse(applier, text);
+		channel_post(&applier->planner, MSG_REFUSED);
+		return;
+	}
+	applier->marker = commit->marker;
+	applier->ruled = true;
+	snprintf(text, sizeof(text), ",\"duration_us\":%" PRIu64,
+		 (clock_monotonic() - start) / MICROSECOND);
+	log_generation(applier, "commit", text);
+	if (commit->generation.reason == REASON_REPAIR)
+		audit_record(&applier->audit, "repair",
+			     NUMBERED ",\"cause\":\"the table was %s from outside\"",
+			     commit->marker.epoch, commit->marker.number,
+			     commit->generation.rules == RULES_RECREATED ? "removed or ruined"
+									 : "changed");
+	marker_put(channel_begin(&applier->planner, MSG_COMMITTED), &applier->marker);
+	channel_end(&applier->planner);
+	forget(commit);
+}

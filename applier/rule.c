@@ -1,0 +1,227 @@
+#include "applier/rule.h"
+
+#include <libnftnl/chain.h>
+#include <libnftnl/expr.h>
+#include <libnftnl/rule.h>
+#include <linux/netfilter/nf_conntrack_tuple_common.h>
+#include <linux/netfilter/nf_nat.h>
+
+/* Adds an expression with these 32-bit attributes, given as type and value in turn. */
+#define ADD(out, name, ...)                                                                        \
+	add(out, name, (const uint32_t[]){ __VA_ARGS__ },                                          \
+	    sizeof((const uint32_t[]){ __VA_ARGS__ }) / sizeof(uint32_t))
+#define FIRST NFT_REG32_00
+
+static struct nftnl_expr *add(struct rule_writer *out, const char *name, const uint32_t *pairs,
+			      size_t count)
+{
+	struct nftnl_expr *expression = must_exist(nftnl_expr_alloc(name));
+
+	for (size_t i = 0; i < count; i += 2)
+		nftnl_expr_set_u32(expression, (uint16_t)pairs[i], pairs[i + 1]);
+	if (!out->rule)
+		out->rule = must_exist(nftnl_rule_alloc());
+	nftnl_rule_add_expr(out->rule, expression);
+	return expression;
+}
+
+static void set_name(struct nftnl_expr *expression, uint16_t type, const char *name)
+{
+	must_exist(nftnl_expr_set_str(expression, type, name) == 0 ? expression : NULL);
+}
+
+static void mask(struct rule_writer *out, uint32_t at, size_t size, uint32_t keep, uint32_t flip)
+{
+	struct nftnl_expr *bitwise = ADD(out, "bitwise", NFTNL_EXPR_BITWISE_SREG, at,
+					 NFTNL_EXPR_BITWISE_DREG, at, NFTNL_EXPR_BITWISE_LEN, size);
+
+	nftnl_expr_set(bitwise, NFTNL_EXPR_BITWISE_MASK, (uint32_t[4]){ keep }, size);
+	nftnl_expr_set(bitwise, NFTNL_EXPR_BITWISE_XOR, (uint32_t[4]){ flip }, size);
+}
+
+static uint32_t load_header(struct rule_writer *out, uint32_t at, int base, int offset, size_t size)
+{
+	ADD(out, "payload", NFTNL_EXPR_PAYLOAD_DREG, at, NFTNL_EXPR_PAYLOAD_BASE, base,
+	    NFTNL_EXPR_PAYLOAD_OFFSET, offset, NFTNL_EXPR_PAYLOAD_LEN, size);
+	return at + MNL_ALIGN(size) / 4;
+}
+
+static void load_original(struct rule_writer *out, uint32_t at, int key)
+{
+	nftnl_expr_set_u8(ADD(out, "ct", NFTNL_EXPR_CT_DREG, at, NFTNL_EXPR_CT_KEY, key),
+			  NFTNL_EXPR_CT_DIR, IP_CT_DIR_ORIGINAL);
+}
+
+/* Loads a field into the registers from at. Returns the next free one. */
+static uint32_t load(struct rule_writer *out, enum field field, uint32_t at)
+{
+	size_t size = family_size(out->family);
+	bool v4 = out->family == FAMILY_V4;
+
+	switch (field) {
+	case SADDR:
+		return load_header(out, at, NFT_PAYLOAD_NETWORK_HEADER, v4 ? 12 : 8, size);
+	case DADDR:
+		return load_header(out, at, NFT_PAYLOAD_NETWORK_HEADER, v4 ? 16 : 24, size);
+	case DPORT:
+		return load_header(out, at, NFT_PAYLOAD_TRANSPORT_HEADER, 2, 2);
+	case FRONTEND:
+	case CT_FRONTEND:
+		if (field == FRONTEND)
+			load(out, DADDR, at);
+		else
+			load_original(out, at, v4 ? NFT_CT_DST_IP : NFT_CT_DST_IP6);
+		if (out->nodeport)
+			mask(out, at, size, 0, 0);
+		at = load(out, PROTOCOL, at + size / 4);
+		if (field == FRONTEND)
+			return load(out, DPORT, at);
+		load_original(out, at, NFT_CT_PROTO_DST);
+		break;
+	case SLOT:
+		ADD(out, "numgen", NFTNL_EXPR_NG_DREG, at, NFTNL_EXPR_NG_MODULUS, out->slots,
+		    NFTNL_EXPR_NG_TYPE, NFT_NG_RANDOM);
+		break;
+	case CT_STATE:
+	case CT_STATUS:
+		ADD(out, "ct", NFTNL_EXPR_CT_DREG, at, NFTNL_EXPR_CT_KEY,
+		    field == CT_STATE ? NFT_CT_STATE : NFT_CT_STATUS);
+		break;
+	case SOURCE_TYPE:
+	case DADDR_TYPE:
+		ADD(out, "fib", NFTNL_EXPR_FIB_DREG, at, NFTNL_EXPR_FIB_RESULT,
+		    NFT_FIB_RESULT_ADDRTYPE, NFTNL_EXPR_FIB_FLAGS,
+		    field == SOURCE_TYPE ? NFTA_FIB_F_SADDR : NFTA_FIB_F_DADDR);
+		break;
+	default:
+		ADD(out, "meta", NFTNL_EXPR_META_DREG, at, NFTNL_EXPR_META_KEY,
+		    field == PROTOCOL ? NFT_META_L4PROTO
+		    : field == MARK   ? NFT_META_MARK
+				      : NFT_META_IIFNAME);
+	}
+	return at + 1;
+}
+
+static uint32_t load_key(struct rule_writer *out, const enum field *key, uint32_t at)
+{
+	for (; *key != END; key++)
+		at = load(out, *key, at);
+	return at;
+}
+
+void rule_chain(struct rule_writer *out, const char *name, const char *type, int hook, int priority)
+{
+	struct nftnl_chain *chain = must_exist(nftnl_chain_alloc());
+	struct nlmsghdr *message =
+		netlink_begin(batch_bytes(out->batch), NFTABLES(NFT_MSG_NEWCHAIN),
+			      netlink_family(out->family), NLM_F_CREATE);
+
+	text_copy(out->chain.text, sizeof(out->chain.text), name);
+	BUFFER_PUSH(&out->chains, out->chain);
+	mnl_attr_put_strz(message, NFTA_CHAIN_TABLE, TABLE);
+	mnl_attr_put_strz(message, NFTA_CHAIN_NAME, name);
+	if (type) {
+		mnl_attr_put_strz(message, NFTA_CHAIN_TYPE, type);
+		nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
+		nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
+		nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, NF_ACCEPT);
+	}
+	nftnl_chain_nlmsg_build_payload(message, chain);
+	netlink_end(&out->batch->bytes, message);
+	nftnl_chain_free(chain);
+}
+
+void rule_lookup(struct rule_writer *out, const enum field *key, const char *set, bool member)
+{
+	load_key(out, key, FIRST);
+	set_name(ADD(out, "lookup", NFTNL_EXPR_LOOKUP_SREG, FIRST, NFTNL_EXPR_LOOKUP_FLAGS,
+		     member ? 0 : NFT_LOOKUP_F_INV),
+		 NFTNL_EXPR_LOOKUP_SET, set);
+}
+
+void rule_compare(struct rule_writer *out, enum field field, int operation, const void *value,
+		  size_t size)
+{
+	if (field != END)
+		load(out, field, FIRST);
+	nftnl_expr_set(ADD(out, "cmp", NFTNL_EXPR_CMP_SREG, FIRST, NFTNL_EXPR_CMP_OP, operation),
+		       NFTNL_EXPR_CMP_DATA, value, size);
+}
+
+void rule_test(struct rule_writer *out, enum field field, uint32_t bits)
+{
+	load(out, field, FIRST);
+	mask(out, FIRST, sizeof(bits), bits, 0);
+	rule_compare(out, END, NFT_CMP_NEQ, &(uint32_t){ 0 }, sizeof(bits));
+}
+
+void rule_mark(struct rule_writer *out, uint32_t keep, uint32_t flip)
+{
+	load(out, MARK, FIRST);
+	mask(out, FIRST, sizeof(keep), keep, flip);
+	ADD(out, "meta", NFTNL_EXPR_META_SREG, FIRST, NFTNL_EXPR_META_KEY, NFT_META_MARK);
+}
+
+void rule_end(struct rule_writer *out)
+{
+	struct nlmsghdr *message =
+		netlink_begin(batch_bytes(out->batch), NFTABLES(NFT_MSG_NEWRULE),
+			      netlink_family(out->family), NLM_F_CREATE | NLM_F_APPEND);
+
+	mnl_attr_put_strz(message, NFTA_RULE_TABLE, TABLE);
+	mnl_attr_put_strz(message, NFTA_RULE_CHAIN, out->chain.text);
+	nftnl_rule_nlmsg_build_payload(message, out->rule);
+	netlink_end(&out->batch->bytes, message);
+	nftnl_rule_free(out->rule);
+	out->rule = NULL;
+}
+
+void rule_verdict(struct rule_writer *out, int verdict, const char *chain)
+{
+	struct nftnl_expr *immediate = ADD(out, "immediate", NFTNL_EXPR_IMM_DREG, NFT_REG_VERDICT,
+					   NFTNL_EXPR_IMM_VERDICT, verdict);
+
+	if (chain)
+		set_name(immediate, NFTNL_EXPR_IMM_CHAIN, chain);
+	rule_end(out);
+}
+
+void rule_dnat(struct rule_writer *out, const enum field *key, const char *map)
+{
+	load_key(out, key, FIRST);
+	set_name(ADD(out, "lookup", NFTNL_EXPR_LOOKUP_SREG, FIRST, NFTNL_EXPR_LOOKUP_DREG, FIRST),
+		 NFTNL_EXPR_LOOKUP_SET, map);
+	ADD(out, "nat", NFTNL_EXPR_NAT_TYPE, NFT_NAT_DNAT, NFTNL_EXPR_NAT_FAMILY,
+	    netlink_family(out->family), NFTNL_EXPR_NAT_REG_ADDR_MIN, FIRST,
+	    NFTNL_EXPR_NAT_REG_PROTO_MIN, FIRST + family_size(out->family) / 4);
+	rule_end(out);
+}
+
+void rule_pin(struct rule_writer *out, const char *map, uint32_t seconds)
+{
+	uint32_t value = load_key(out, KEY(CT_FRONTEND, SADDR), FIRST);
+
+	load_key(out, KEY(DADDR, DPORT), value);
+
+	struct nftnl_expr *update =
+		ADD(out, "dynset", NFTNL_EXPR_DYNSET_OP, NFT_DYNSET_OP_UPDATE,
+		    NFTNL_EXPR_DYNSET_SREG_KEY, FIRST, NFTNL_EXPR_DYNSET_SREG_DATA, value);
+	nftnl_expr_set_u64(update, NFTNL_EXPR_DYNSET_TIMEOUT, seconds * UINT64_C(1000));
+	set_name(update, NFTNL_EXPR_DYNSET_SET_NAME, map);
+	rule_end(out);
+}
+
+void rule_reject(struct rule_writer *out)
+{
+	uint8_t port_unreachable = out->family == FAMILY_V4 ? 3 : 4;
+
+	nftnl_expr_set_u8(ADD(out, "reject", NFTNL_EXPR_REJECT_TYPE, NFT_REJECT_ICMP_UNREACH),
+			  NFTNL_EXPR_REJECT_CODE, port_unreachable);
+	rule_end(out);
+}
+
+void rule_masquerade(struct rule_writer *out)
+{
+	ADD(out, "masq", NFTNL_EXPR_MASQ_FLAGS, NF_NAT_RANGE_PROTO_RANDOM_FULLY);
+	rule_end(out);
+}
