@@ -1,0 +1,93 @@
+/* plan.h: the elements that the kernel should hold, kept up to date one Service at a time. */
+#pragma once
+#include "common/generation.h"
+#include "planner/changes.h"
+#include "planner/decide.h"
+
+struct slot {
+	struct target target;
+	bool hairpin; /* it holds a share of its address's hairpin element */
+};
+
+/* One Service's claim on a front end. */
+struct claim {
+	struct front *front;
+	struct service *service;
+	struct claim *rival, *next; /* on this front end, and of this Service */
+	bool is_cluster_ip, renewed;
+};
+
+/* A front end that is claimed, or of which the kernel still holds something. */
+struct front {
+	struct frontend address;
+	uint32_t sets; /* as in struct wanted, and SET_RETIRED */
+	struct claim *claims;
+	const struct service *winner;
+	struct slot *slots[2]; /* of the endpoints map and its local- twin */
+	uint16_t slot_count[2];
+	uint32_t seconds; /* the affinity timeout in use */
+	struct cidr *sources;
+	struct target *serving; /* for UDP, sorted: where a flow may stay (CT-3) */
+	uint32_t source_count, serving_count;
+	bool swept;   /* retired, and its flows are gone */
+	bool applied; /* by its winner, who is being planned */
+};
+
+/* An element that many may need at once: a hairpin address or a ClusterIP. */
+struct shared {
+	struct element element;
+	uint32_t users;
+	bool present, touched;
+};
+
+/* A front end whose flows or pins may be stale. */
+struct due {
+	struct frontend address;
+	bool flows, pins;
+};
+
+enum { RANGES_SERVICE, RANGES_POD, RANGES_NODEPORT, RANGE_SETS };
+
+struct plan {
+	struct model *model;
+	struct table fronts, shared;
+	struct buffer ranges[RANGE_SETS]; /* of struct cidr */
+	bool nodeports_everywhere[FAMILY_COUNT];
+	struct buffer nodeport_ips; /* of struct ip: the host's addresses within those ranges */
+	struct layout layout;
+	uint32_t timeout_users[FAMILY_COUNT][TIMEOUTS_MAX];
+	size_t timeouts_most;
+	size_t slots[FAMILY_COUNT], live_fronts, no_local[FAMILY_COUNT][2];
+	struct arena scratch;
+	struct buffer touched_fronts, touched_shared; /* of struct frontend and struct shared * */
+
+	/* What the rounds so far have left for others to take. */
+	struct changes changes;
+	struct table due;
+	struct buffer health_changes; /* keys, one string after another */
+	bool nodeport_ips_changed;
+};
+
+void plan_init(struct plan *plan, struct model *model);
+void plan_done(struct plan *plan);
+bool plan_is_dirty(const struct plan *plan);
+/* One round: brings the plan up to date with the model, and records the changes. */
+void plan_update(struct plan *plan);
+
+/* Decides a Service in full, with the front ends that it loses to others marked as skipped. */
+void plan_decide(const struct plan *plan, const struct service *service, struct arena *arena,
+		 struct decision *ret);
+struct front *plan_find_front(const struct plan *plan, const struct frontend *address);
+/* Finds or adds a front end. The next round looks at it, and frees it if it has no use. */
+struct front *plan_touch_front(struct plan *plan, const struct frontend *address);
+void plan_mark_due(struct plan *plan, const struct frontend *address, bool flows, bool pins);
+/* Keeps a timeout in the layout for one more generation. Returns whether there was room. */
+bool plan_keep_timeout(struct plan *plan, enum family family, uint32_t seconds);
+
+/* Visits every element, a part at a time. A zeroed cursor starts. Returns whether more follow. */
+struct plan_cursor {
+	size_t front, shared;
+};
+typedef void element_visitor(void *context, const struct element *element);
+bool plan_walk(const struct plan *plan, struct plan_cursor *cursor, element_visitor *visit,
+	       void *context);

@@ -1,0 +1,165 @@
+#include "planner/sweep.h"
+
+#include <netinet/in.h>
+
+#include "common/log.h"
+#include "planner/front.h"
+
+#define RETRY_MAX (30 * SECOND)
+
+struct listing {
+	struct channel *applier;
+	size_t count;
+};
+
+static void list(struct listing *listing, const struct element *element)
+{
+	if (++listing->count % 1024 == 0) {
+		channel_end(listing->applier);
+		channel_begin(listing->applier, MSG_KEEP);
+	}
+	element_put(&listing->applier->out, element);
+}
+
+static void list_pinnable(void *listing, const struct element *element)
+{
+	if (element->set == SET_PINNABLE)
+		list(listing, element);
+}
+
+static void list_flows(struct listing *listing, const struct front *front)
+{
+	if (!front || !front->sets)
+		return;
+	list(listing, &(struct element){ front->address, front->sets & SET_BIT(SET_FRONTENDS)
+								 ? SET_FRONTENDS
+								 : SET_RETIRED });
+	for (size_t i = 0; i < front->serving_count; i++)
+		list(listing, &(struct element){ front->address, SET_ENDPOINTS,
+						 .target = front->serving[i] });
+}
+
+/* A front end on one of the host's own addresses takes that port from a NodePort (PKT-18). */
+static void list_shadows(struct listing *listing, const struct plan *plan,
+			 const struct frontend *nodeport)
+{
+	for (size_t i = 0; i < BUFFER_COUNT(&plan->nodeport_ips, struct ip); i++) {
+		struct frontend shadow = { BUFFER_ITEMS(&plan->nodeport_ips, struct ip)[i],
+					   IPPROTO_UDP, nodeport->port };
+
+		list_flows(listing, plan_find_front(plan, &shadow));
+	}
+}
+
+void sweep_everything(struct sweep *sweep, struct plan *plan)
+{
+	sweep->all_pins_due = true;
+	TABLE_FOR_EACH(struct front, front, &plan->fronts)
+		if (front->address.protocol == IPPROTO_UDP)
+			plan_mark_due(plan, &front->address, true, false);
+}
+
+uint64_t sweep_start(struct sweep *sweep, struct plan *plan, struct channel *applier)
+{
+	bool retry = sweep->retry_at && clock_monotonic() >= sweep->retry_at, flows = false;
+	struct listing listing = { applier, 0 };
+
+	if (sweep->running)
+		return NEVER;
+	if (!plan->due.count && !sweep->all_pins_due && !retry)
+		return sweep->retry_at ? sweep->retry_at : NEVER;
+
+	/* What an unclean sweep has left goes along. */
+	TABLE_FOR_EACH(struct due, due, &sweep->judged)
+		plan_mark_due(plan, &due->address, due->flows, due->pins);
+	table_free_items(&sweep->judged);
+	*sweep = (struct sweep){ .running = true,
+				 .judges_all_pins = sweep->all_pins_due || sweep->judges_all_pins,
+				 .judged = plan->due,
+				 .started = clock_monotonic(),
+				 .delay = sweep->delay };
+	plan->due = (struct table){ 0 };
+
+	enum pin_scope pins = sweep->judges_all_pins ? PINS_ALL : PINS_NONE;
+	channel_begin(applier, MSG_KEEP);
+	if (pins == PINS_ALL)
+		TABLE_FOR_EACH(struct front, front, &plan->fronts)
+			if (front->seconds)
+				front_walk(front, list_pinnable, &listing);
+	TABLE_FOR_EACH(struct due, due, &sweep->judged) {
+		const struct front *front = plan_find_front(plan, &due->address);
+
+		flows |= due->flows;
+		if (due->flows)
+			list_flows(&listing, front);
+		if (due->flows && ip_is_zero(&due->address.ip))
+			list_shadows(&listing, plan, &due->address);
+		if (!due->pins || pins == PINS_ALL)
+			continue;
+		pins = PINS_NAMED;
+		list(&listing, &(struct element){ due->address, SET_STICKY });
+		if (front)
+			front_walk(front, list_pinnable, &listing);
+	}
+	for (size_t i = 0; flows && i < BUFFER_COUNT(&plan->nodeport_ips, struct ip); i++) {
+		struct cidr host = cidr_of_host(&BUFFER_ITEMS(&plan->nodeport_ips, struct ip)[i]);
+
+		list(&listing,
+		     &(struct element){ { host.ip }, SET_NODEPORT_CIDRS, .number = host.bits });
+	}
+	channel_end(applier);
+	wire_put_u8(channel_begin(applier, MSG_SWEEP), flows);
+	wire_put_u8(&applier->out, pins);
+	channel_end(applier);
+	return NEVER;
+}
+
+/* Empties a table of what has been swept. A front end that is due again stays retired. */
+static void release_retired(struct plan *plan, struct table *swept)
+{
+	TABLE_FOR_EACH(struct due, due, swept) {
+		const struct front *front = plan_find_front(plan, &due->address);
+
+		if (due->flows && front && front->sets == SET_BIT(SET_RETIRED) &&
+		    !table_find(&plan->due, &due->address, sizeof(due->address)))
+			plan_touch_front(plan, &due->address)->swept = true;
+	}
+	table_free_items(swept);
+}
+
+void sweep_pretend(struct plan *plan)
+{
+	struct table due = plan->due;
+
+	plan->due = (struct table){ 0 };
+	release_retired(plan, &due);
+}
+
+int sweep_finish(struct sweep *sweep, struct plan *plan, struct wire_reader *in,
+		 struct status *status)
+{
+	bool clean = wire_get_bool(in), judged[FAMILY_COUNT] = { false };
+	uint64_t now = clock_monotonic();
+
+	TABLE_FOR_EACH(struct due, due, &sweep->judged)
+		judged[due->address.ip.family] |= due->flows;
+	FOR_EACH_FAMILY(family) {
+		status->families[family].flows_deleted += wire_get_u32(in);
+		if (judged[family])
+			histogram_observe(&status->families[family].sweeps, SCALE_SYNC,
+					  now - sweep->started);
+	}
+	wire_require(in, sweep->running);
+	sweep->running = false;
+	if (!clean) {
+		sweep->delay = MIN(MAX(2 * sweep->delay, SECOND / 4), RETRY_MAX);
+		sweep->retry_at = now + sweep->delay;
+		if (sweep->delay > SECOND)
+			log_warning(0, "stale UDP flows or pins are still there after a sweep; "
+				       "trying again");
+		return wire_end(in);
+	}
+	release_retired(plan, &sweep->judged);
+	*sweep = (struct sweep){ .all_pins_due = sweep->all_pins_due };
+	return wire_end(in);
+}
