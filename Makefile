@@ -21,7 +21,7 @@ applier_LIBS := libmnl libnftnl libseccomp
 reporter_PROGRAM := sluice-reporter
 reporter_LIBS := libmicrohttpd libseccomp
 ctl_PROGRAM := sluicectl
-ctl_LIBS := jansson libmnl libnftnl
+ctl_LIBS := jansson yaml-0.1 zlib libmnl libnftnl
 common_LIBS := jansson yaml-0.1 libmnl libnftnl libseccomp
 
 FOLDERS := $(patsubst %/main.c,%,$(wildcard $(FOLDERS:%=%/main.c)))

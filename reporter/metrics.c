@@ -215,6 +215,11 @@ static void put_families(struct page *page)
 				sample(page, *(const uint64_t *)member_at(&status->families[family],
 									  metric->offset));
 	}
+	begin_metric(page, SYNC "nftables_cleanup_failures_total", "counter",
+		     "Always 0, since Sluice leaves no stale chains to delete.");
+	FOR_EACH_FAMILY(family)
+		if (add_family(page, family))
+			sample(page, 0);
 	begin_metric(page, SYNC "no_local_endpoints_total", "gauge",
 		     "Service ports that drop traffic for want of a local endpoint.");
 	FOR_EACH_FAMILY(family)

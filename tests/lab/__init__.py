@@ -14,6 +14,7 @@ the nodes answer on ports 8080 and 8081, TCP and UDP, with their name and the cl
     cluster   the wiring and the control plane
     objects   Services and EndpointSlices as the control plane writes them
     proxy     a running proxy: its processes, log, audit records and metrics
+    ctl       sluicectl
     kernel    the elements of Sluice's tables
     model     what those elements should be, worked out from the API server's objects
     editor    random edits to those objects

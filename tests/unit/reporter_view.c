@@ -101,8 +101,7 @@ static void metrics_are_exact(void **state)
 		"_sync_proxy_rules_duration_seconds_bucket{ip_family=\"IPv4\",le=\"+Inf\"} 2\n",
 		"_sync_proxy_rules_duration_seconds_sum{ip_family=\"IPv4\"} 20.0005\n",
 		"_programming_duration_seconds_bucket{ip_family=\"IPv4\",le=\"300\"} 0\n",
-		"\nrest_client_requests_total{code=\"<error>\",host=\"a\\\"?b\",method=\"GET\"} "
-		"3\n",
+		"_requests_total{code=\"<error>\",host=\"a\\\"?b\",method=\"GET\"} 3\n",
 		"\nsluice_api_last_heard_seconds{resource=\"services\"} 6\n",
 		"\nsluice_api_last_heard_seconds{resource=\"nodes\"} 10\n",
 		"\nprocess_cpu_seconds_total 1.25\n",

@@ -1,0 +1,33 @@
+/* client.h: puts questions to a planner: the daemon's, or that of a dry run started for them. */
+#pragma once
+#include <jansson.h>
+#include <sys/types.h>
+
+#include "common/channel.h"
+#include "common/question.h"
+#include "ctl/command.h"
+
+struct client {
+	const struct options *options;
+	struct channel channel;
+	pid_t child; /* the dry run, or 0 */
+	int log;     /* what it wrote, shown only if it fails */
+};
+
+#define CLIENT_FOR(options) ((struct client){ (options), CHANNEL_CLOSED, 0, -1 })
+
+void client_done(struct client *client);
+/* Returns an array of the answer's objects, or NULL once it has said why there is none. */
+json_t *client_ask(struct client *client, const struct question *question);
+/*
+ * The status as one object, with the skipped objects as its member "skipped". After a dry run's
+ * first answer, it also remarks on what makes that answer doubtful. NULL as above.
+ */
+json_t *client_ask_status(struct client *client);
+
+/*
+ * Fills in the namespace and name from NAMESPACE/NAME, or from NAME or NULL and the flags. Without
+ * any, the namespace is the fallback. Returns 0, or -EINVAL once it has said what is wrong.
+ */
+int question_name_service(struct question *question, const struct options *options,
+			  const char *text, const char *fallback);

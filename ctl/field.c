@@ -1,0 +1,64 @@
+#include "ctl/field.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define NUMBER_MAX (INT64_C(1) << 53)
+
+struct sorted {
+	const char *first, *second;
+	json_t *item;
+};
+
+const char *text_of(const json_t *value)
+{
+	return json_is_string(value) ? json_string_value(value) : "";
+}
+
+const char *field_text(const json_t *object, const char *key)
+{
+	return text_of(json_object_get(object, key));
+}
+
+bool field_is(const json_t *object, const char *key, const char *text)
+{
+	return text_equal(field_text(object, key), text);
+}
+
+bool field_true(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
+long long field_number(const json_t *object, const char *key)
+{
+	long long number = json_integer_value(json_object_get(object, key));
+
+	return MIN(MAX(number, 0), NUMBER_MAX);
+}
+
+size_t field_size(const json_t *object, const char *key)
+{
+	return json_array_size(json_object_get(object, key));
+}
+
+static int compare_sorted(const void *left, const void *right)
+{
+	const struct sorted *a = left, *b = right;
+	int order = strverscmp(a->first, b->first);
+
+	return order ? order : strverscmp(a->second, b->second);
+}
+
+void sort_by_fields(json_t *array, const char *first, const char *second)
+{
+	size_t count = json_array_size(array);
+	CLEANUP(freep) struct sorted *all = xcalloc(count, sizeof(*all));
+
+	FOR_EACH_ITEM(item, array)
+		all[item_at] = (struct sorted){ field_text(item, first), field_text(item, second),
+						json_incref(item) };
+	sort_items(all, count, sizeof(*all), compare_sorted);
+	for (size_t i = 0; i < count; i++)
+		json_array_set_new(array, i, all[i].item);
+}

@@ -1,0 +1,25 @@
+/* field.h: members of JSON objects. One that is missing, or of another type, reads as empty. */
+#pragma once
+#include <jansson.h>
+
+#include "common/base.h"
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is declared */
+#define FOR_EACH_ITEM(item, array)                                                                 \
+	for (size_t item##_at = 0, item##_once = 1; item##_once; item##_once = 0)                  \
+		for (json_t * item; (item = json_array_get((array), item##_at)); item##_at++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+#define FOR_EACH_IN(item, object, key) FOR_EACH_ITEM(item, json_object_get((object), (key)))
+
+/* The text of a string, or "". */
+const char *text_of(const json_t *value);
+const char *field_text(const json_t *object, const char *key);
+bool field_is(const json_t *object, const char *key, const char *text);
+bool field_true(const json_t *object, const char *key);
+/* A count: never negative, and small enough to add to. */
+long long field_number(const json_t *object, const char *key);
+/* The length of an array. */
+size_t field_size(const json_t *object, const char *key);
+
+/* Sorts an array of objects by two of their strings, with digits in numeric order. */
+void sort_by_fields(json_t *array, const char *first, const char *second);

@@ -1,0 +1,26 @@
+/*
+ * history.h: turns audit records into what happened. An entry is a record, except that:
+ *   "changes" are folded into their generation's entry, whose lists are then whole;
+ *   an "intent" vanishes into its "commit", or becomes one, with "inferred":true, if only a later
+ *     record shows that it took effect; else it stays, with "outcome":"abandoned" or "unknown";
+ *   a "gap", {"epoch","first","last","since"}, stands where generations are missing.
+ */
+#pragma once
+#include <jansson.h>
+
+#include "common/base.h"
+
+/* Set the first two members and zero the rest. */
+struct history {
+	void (*emit)(void *context, json_t *entry, uint64_t time);
+	void *context;
+	json_t *latest;	 /* the last record that said what the table holds */
+	json_t *details; /* the "changes" of the coming generation, joined */
+	json_t *intent;	 /* whose outcome is not known yet */
+	uint64_t intent_time;
+};
+
+/* The record may be changed and kept. */
+void history_take(struct history *history, json_t *record, uint64_t time);
+/* The log has ended. Frees all. */
+void history_finish(struct history *history);

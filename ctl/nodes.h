@@ -1,0 +1,7 @@
+/* nodes.h: which Nodes some manifests hold, so that a dump of one node needs no --node. */
+#pragma once
+#include <jansson.h>
+
+/* Returns an object whose keys are their names. What cannot be read is for the watcher to report.
+ */
+json_t *nodes_in_manifests(const char *path);

@@ -1,0 +1,86 @@
+#include "ctl/offline.h"
+
+#include <libgen.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "common/record.h"
+#include "ctl/field.h"
+#include "ctl/nodes.h"
+#include "ctl/print.h"
+
+#define CONTROL_FD 3
+
+static const char *named_node(const struct options *options)
+{
+	const char *node = options->values[FLAG_NODE];
+
+	return node ? node : options->values[FLAG_HOSTNAME];
+}
+
+/* Returns the node to ask for, or NULL to leave that to sluice. */
+static const char *choose_node(const struct options *options, struct arena *arena)
+{
+	const char *named = named_node(options), *manifests = options->values[FLAG_MANIFESTS];
+	json_auto_t *nodes = manifests ? nodes_in_manifests(manifests) : NULL;
+
+	if (named && json_object_size(nodes) && !json_object_get(nodes, named))
+		remark("Warning: there is no Node \"%s\" in %s.", named, manifests);
+	if (named || json_object_size(nodes) != 1 || options->values[FLAG_CONFIG])
+		return named;
+	return arena_printf(arena, "%s", json_object_iter_key(json_object_iter(nodes)));
+}
+
+static char *find_sluice(struct arena *arena)
+{
+	static const char *const places[] = { ".", "../sbin", "../bin" };
+	CLEANUP(freep) char *self = realpath("/proc/self/exe", NULL);
+	const char *folder = self ? dirname(self) : NULL;
+
+	for (size_t i = 0; folder && i < ARRAY_SIZE(places); i++) {
+		char *path = arena_printf(arena, "%s/%s/sluice", folder, places[i]);
+
+		if (access(path, X_OK) == 0)
+			return path;
+	}
+	return "sluice";
+}
+
+int offline_start(const struct options *options, int control, int log, pid_t *ret)
+{
+	CLEANUP(arena_done) struct arena arena = { 0 };
+	char *argv[FLAG_COUNT] = { find_sluice(&arena), "--dry-run",
+				   arena_printf(&arena, "--control-fd=%d", CONTROL_FD) };
+	const char *node = choose_node(options, &arena);
+	posix_spawn_file_actions_t actions;
+	size_t count = 3;
+
+	for (int id = FLAG_MANIFESTS; id < FLAG_COUNT; id++) {
+		const char *value = id == FLAG_HOSTNAME ? node : options->values[id];
+
+		if (value)
+			argv[count++] = arena_printf(&arena, "--%s=%s", flags[id].name, value);
+	}
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, control, CONTROL_FD);
+
+	int error = posix_spawnp(ret, argv[0], &actions, NULL, argv, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	return error ? complain("cannot run %s: %s", argv[0], error_text(error)) : 0;
+}
+
+void offline_remark(const struct options *options, const json_t *status)
+{
+	if (!named_node(options))
+		remark("Assuming node \"%s\"; --node names another.", field_text(status, "node"));
+	if (options->command->run == plan_run && options->format != FORMAT_NAME)
+		return; /* It lists all that was skipped. */
+	FOR_EACH_IN(skipped, status, "skipped")
+		if (field_is(skipped, "kind", kind_name(KIND_FILE)))
+			FOR_EACH_IN(reason, skipped, "reasons")
+				remark("Warning: %s: %s", field_text(skipped, "object"),
+				       text_of(reason));
+}

@@ -1,0 +1,95 @@
+#include "ctl/sieve.h"
+
+#include <string.h>
+
+#include "ctl/client.h"
+#include "ctl/field.h"
+#include "ctl/moment.h"
+#include "ctl/print.h"
+
+static int read_time(const struct options *options, enum flag_id id, uint64_t *ret)
+{
+	const char *text = options->values[id];
+
+	if (text && moment_parse_relative(text, clock_wall(), ret) < 0)
+		return complain(
+			"--%s is a time such as 2026-01-31T02:00:00Z, \"2026-01-31 02:00\", "
+			"02:00 or 90m, not \"%s\"",
+			flags[id].name, text);
+	return 0;
+}
+
+static int read_address(const char *text, struct sieve *sieve)
+{
+	CLEANUP(buffer_done) struct buffer whole = { 0 };
+
+	sieve->by_address = sieve->has_ip = true;
+	if (ip_parse(text, &sieve->address.ip) == 0)
+		return 0;
+	sieve->has_ip = *text != ':';
+	buffer_printf(&whole, "%s%s", sieve->has_ip ? "" : "0.0.0.0", text);
+	if (frontend_parse(buffer_text(&whole), &sieve->address) < 0)
+		return complain("--address is IP, IP:PORT[/udp] or :PORT, not \"%s\"", text);
+	if (!strchr(text, '/'))
+		sieve->address.protocol = 0;
+	return 0;
+}
+
+int sieve_from_options(const struct options *options, struct sieve *ret)
+{
+	const char *const *given = options->values;
+
+	*ret = (struct sieve){ .until = NEVER,
+			       .by_service = given[FLAG_SERVICE] || given[FLAG_NAMESPACE] };
+	if (given[FLAG_AT] && (given[FLAG_SINCE] || given[FLAG_UNTIL]))
+		return complain("--at is one moment, and takes no --since or --until");
+	if (given[FLAG_AT] && ret->by_service)
+		return complain("--at takes --address: the kernel's elements hold no names");
+	if (read_time(options, FLAG_SINCE, &ret->since) < 0 ||
+	    read_time(options, given[FLAG_AT] ? FLAG_AT : FLAG_UNTIL, &ret->until) < 0 ||
+	    (given[FLAG_ADDRESS] && read_address(given[FLAG_ADDRESS], ret) < 0))
+		return -EINVAL;
+	if (ret->since > ret->until)
+		return complain("--since %s is later than --until %s", given[FLAG_SINCE],
+				given[FLAG_UNTIL]);
+	return question_name_service(&ret->service, options, given[FLAG_SERVICE], "default");
+}
+
+static bool matches(const struct sieve *sieve, const struct ip *ip, uint16_t port)
+{
+	const struct frontend *wanted = &sieve->address;
+	bool node_port = wanted->port && ip_is_zero(ip) && ip->family == wanted->ip.family;
+
+	return (!wanted->port || wanted->port == port) &&
+	       (!sieve->has_ip || node_port || ip_equal(&wanted->ip, ip));
+}
+
+bool sieve_passes_element(const struct sieve *sieve, const struct element *element)
+{
+	const struct frontend *frontend = &element->frontend;
+
+	if (!sieve->by_address)
+		return true;
+	if (sieve->address.protocol && sieve->address.protocol != frontend->protocol)
+		return false;
+	return matches(sieve, &frontend->ip, frontend->port) ||
+	       (element->target.port && matches(sieve, &element->target.ip, element->target.port));
+}
+
+bool sieve_passes_cause(const struct sieve *sieve, const json_t *cause)
+{
+	const char *object = field_text(cause, "object"), *name = sieve->service.name;
+	size_t space_size = strlen(sieve->service.space);
+
+	if (!sieve->by_service)
+		return true;
+	if (!text_starts_with(object, sieve->service.space) || object[space_size] != '/' ||
+	    !text_starts_with(object + space_size + 1, name))
+		return false;
+
+	/* The control plane names a slice after its Service, with one more part. */
+	const char *rest = object + space_size + 1 + strlen(name);
+	if (*name && field_is(cause, "kind", kind_name(KIND_SLICE)))
+		return !*rest || strrchr(rest, '-') == rest;
+	return !*name || !*rest;
+}

@@ -1,0 +1,10 @@
+/* story.h: the planner's decisions as sentences. The objects are those of common/question.h. */
+#pragma once
+#include <jansson.h>
+
+#include "common/base.h"
+
+/* Tells all about a detailed Service. Unless wide, long lists of endpoints are cut. */
+void story_of_service(const json_t *service, const char *node, bool wide);
+/* Tells of one address. The Service is NULL if none is concerned. */
+void story_of_address(const json_t *answer, const json_t *service, const char *node, bool wide);
