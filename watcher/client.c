@@ -150,6 +150,8 @@ static void set_options(struct request *request, const char *accept, const char 
 	curl_easy_setopt(easy, CURLOPT_HEADERDATA, request);
 	curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, on_body);
 	curl_easy_setopt(easy, CURLOPT_WRITEDATA, request);
+	if (request->compressible)
+		curl_easy_setopt(easy, CURLOPT_ACCEPT_ENCODING, "gzip");
 	route_add_header(&request->headers, "Accept", accept);
 	if (body) {
 		route_add_header(&request->headers, "Content-Type", MEDIA_JSON);
@@ -167,6 +169,7 @@ void client_start(struct client *client, struct request *request, const char *pa
 				     .on_data = request->on_data,
 				     .on_end = request->on_end,
 				     .patience = request->patience,
+				     .compressible = request->compressible,
 				     .client = client,
 				     .next = client->requests,
 				     .easy = must_exist(curl_easy_init()),

@@ -32,6 +32,7 @@ struct request {
 	int (*on_data)(struct request *request, struct span bytes);
 	void (*on_end)(struct request *request, const struct outcome *outcome);
 	uint64_t patience; /* how long it may go without a byte of its own */
+	bool compressible; /* accept gzip */
 	bool resumable;	   /* renew it, if its connection cannot be shown to be alive */
 
 	/* The client's. */

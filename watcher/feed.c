@@ -84,6 +84,7 @@ void feed_run(struct feed *feed)
 				      ? LONE_WATCH_SECONDS
 				      : WATCH_SECONDS_MIN + backoff_random(WATCH_SECONDS_MIN);
 	feed->request.patience = LIST_PATIENCE;
+	feed->request.compressible = feed->step == STEP_LIST;
 	put_resource(&path, feed);
 	put_query(&path, feed);
 	log_debug("GET %s", buffer_text(&path));

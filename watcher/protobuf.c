@@ -55,11 +55,25 @@ int protobuf_take_head(struct span *in, struct protobuf_head *ret)
 	return -EBADMSG;
 }
 
+/* The same, with a short cut for nearly every head: a tag of one byte, then a number of one. */
+static inline int take_head(struct span *in, struct protobuf_head *ret)
+{
+	uint8_t tag = in->size >= 2 ? in->data[0] : 0;
+	enum wire_type type = tag & 7;
+
+	if (tag < 8 || (tag | in->data[1]) >= 0x80 || (type != WIRE_BYTES && type != WIRE_VARINT))
+		return protobuf_take_head(in, ret);
+	*ret = (struct protobuf_head){ .number = tag >> 3, .type = type };
+	*(type == WIRE_BYTES ? &ret->size : &ret->value) = in->data[1];
+	take_bytes(in, 2);
+	return 0;
+}
+
 struct span protobuf_find(struct span message, uint32_t number)
 {
 	struct protobuf_head head;
 
-	while (protobuf_take_head(&message, &head) == 0) {
+	while (take_head(&message, &head) == 0) {
 		struct span contents = take_bytes(&message, head.size);
 
 		if (head.number == number && head.type == WIRE_BYTES)
@@ -141,7 +155,7 @@ static void read_message(struct filling *filling, struct span in, const struct f
 		const struct field *field = schema;
 		struct protobuf_head head;
 
-		if (protobuf_take_head(&in, &head) < 0) {
+		if (take_head(&in, &head) < 0) {
 			filling->fault = "its protobuf is malformed";
 			return;
 		}

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#define SLAB_SIZE 2048
+
 /* clang-format off */
 #define VALUE(type, name, number, owner, member) \
 	{ name, number, FIELD_##type, offsetof(struct owner, member) }
@@ -153,24 +155,34 @@ const struct field *schema_of(enum kind kind)
 	return schemas[kind];
 }
 
-static bool spend(struct filling *filling, size_t size)
+/* Zeroed memory, or NULL past the limit. Most pieces are tiny, so the arena is asked for slabs. */
+static inline void *allocate(struct filling *filling, size_t size)
 {
-	filling->spent += size + sizeof(max_align_t);
-	if (filling->spent > OBJECT_MEMORY_MAX && !filling->fault)
-		filling->fault =
-			arena_printf(filling->arena, "its fields take more than %d MiB of memory",
-				     OBJECT_MEMORY_MAX >> 20);
-	return filling->spent <= OBJECT_MEMORY_MAX;
+	size = (size + sizeof(int64_t) - 1) & ~(sizeof(int64_t) - 1);
+	if (size > filling->slab_left) {
+		size_t room = MAX(size, SLAB_SIZE);
+
+		if (room > OBJECT_MEMORY_MAX - filling->spent) {
+			filling->fault = "its fields take more than 32 MiB of memory";
+			return NULL;
+		}
+		filling->spent += room;
+		filling->slab = arena_alloc(filling->arena, room, 1);
+		filling->slab_left = room;
+	}
+	filling->slab += size;
+	filling->slab_left -= size;
+	return filling->slab - size;
 }
 
 const char *filling_text(struct filling *filling, const char *text, size_t size)
 {
-	if (!spend(filling, size))
-		return "";
+	char *copy = allocate(filling, size + 1);
 
-	char *copy = arena_strndup(filling->arena, text, size);
-	for (char *nul = copy; (nul = memchr(nul, '\0', size - (size_t)(nul - copy)));)
-		*nul = '?';
+	if (!copy)
+		return "";
+	for (size_t i = 0; i < size; i++)
+		copy[i] = text[i] ? text[i] : '?';
 	return copy;
 }
 
@@ -183,12 +195,10 @@ void *filling_append(struct filling *filling, const struct field *field, struct 
 	}
 	/* The room is the count rounded up to a power of two, so it needs no field. */
 	if ((list->count & (list->count - 1)) == 0) {
-		size_t room = MAX(2 * list->count, 1);
+		void *items = allocate(filling, MAX(2 * list->count, 1) * field->item_size);
 
-		if (!spend(filling, room * field->item_size))
+		if (!items)
 			return NULL;
-
-		void *items = arena_alloc(filling->arena, room, field->item_size);
 		if (list->count)
 			memcpy(items, list->items, list->count * field->item_size);
 		list->items = items;

@@ -29,7 +29,8 @@ extern const struct field schema_status[], schema_list[], schema_list_meta[];
 /* What the two decoders share while they fill one object. */
 struct filling {
 	struct arena *arena;
-	size_t spent;
+	char *slab;
+	size_t slab_left, spent;
 	const char *fault;
 };
 
