@@ -3,14 +3,14 @@ items:
 - apiVersion: v1
   kind: Service
   metadata:
-    creationTimestamp: "2026-12-25T13:37:58Z"
+    creationTimestamp: "2026-12-25T13:41:16Z"
     labels:
       component: apiserver
       provider: kubernetes
     name: kubernetes
     namespace: default
     resourceVersion: "197"
-    uid: 05ad41f6-c032-449e-99ae-b8ecea074c17
+    uid: 71f7dbfd-28fc-4121-9859-9b6f23088fb5
   spec:
     clusterIP: 10.96.0.1
     clusterIPs:
@@ -33,11 +33,11 @@ items:
   metadata:
     annotations:
       note: "\"items\":[{ \\ } \0 é"
-    creationTimestamp: "2026-12-25T13:37:58Z"
+    creationTimestamp: "2026-12-25T13:41:16Z"
     name: rich
     namespace: default
     resourceVersion: "209"
-    uid: 280fd411-79cb-449b-9a83-ad4231825d5d
+    uid: ff3d6f6c-eeef-4293-a9fc-98c4b16f0558
   spec:
     allocateLoadBalancerNodePorts: true
     clusterIP: 10.96.0.80
@@ -88,14 +88,14 @@ items:
       ready: true
   kind: EndpointSlice
   metadata:
-    creationTimestamp: "2026-12-25T13:37:58Z"
+    creationTimestamp: "2026-12-25T13:41:16Z"
     generation: 1
     labels:
       kubernetes.io/service-name: kubernetes
     name: kubernetes
     namespace: default
     resourceVersion: "200"
-    uid: 9a92d62c-c17b-47d1-a830-01dcfcfa6eff
+    uid: 6677226a-d30e-4d71-99fa-118f9bad032f
   ports:
   - name: https
     port: 6443
@@ -134,14 +134,14 @@ items:
   metadata:
     annotations:
       endpoints.kubernetes.io/last-change-trigger-time: "2024-03-01T01:30:00.25+01:30"
-    creationTimestamp: "2026-12-25T13:37:58Z"
+    creationTimestamp: "2026-12-25T13:41:16Z"
     generation: 1
     labels:
       kubernetes.io/service-name: rich
     name: rich-0
     namespace: default
     resourceVersion: "214"
-    uid: fbd5e920-70e9-4bdb-af4c-575bbfb8d1ce
+    uid: bacf58cb-26d7-4628-8d78-e6d39516e70d
   ports:
   - name: web
     port: 8080
@@ -154,17 +154,17 @@ items:
 - apiVersion: networking.k8s.io/v1
   kind: ServiceCIDR
   metadata:
-    creationTimestamp: "2026-12-25T13:37:56Z"
+    creationTimestamp: "2026-12-25T13:41:14Z"
     name: kubernetes
-    resourceVersion: "18"
-    uid: a283b95e-9268-4935-8e36-8bf93b7902a4
+    resourceVersion: "29"
+    uid: 9e2644dc-b856-4656-88b0-073a0efbb42a
   spec:
     cidrs:
     - 10.96.0.0/16
     - fd96::/112
   status:
     conditions:
-    - lastTransitionTime: "2026-12-25T13:37:56Z"
+    - lastTransitionTime: "2026-12-25T13:41:14Z"
       message: Kubernetes default Service CIDR is ready
       reason: ""
       status: "True"
@@ -172,10 +172,10 @@ items:
 - apiVersion: networking.k8s.io/v1
   kind: ServiceCIDR
   metadata:
-    creationTimestamp: "2026-12-25T13:37:58Z"
+    creationTimestamp: "2026-12-25T13:41:16Z"
     name: rich
     resourceVersion: "215"
-    uid: 8cdea83d-9fb9-4360-a0ce-1fe5a64df637
+    uid: 2c7a454b-e5f1-4c88-b67f-caf7283f62dd
   spec:
     cidrs:
     - 10.97.0.0/24
@@ -184,12 +184,12 @@ items:
 - apiVersion: v1
   kind: Node
   metadata:
-    creationTimestamp: "2026-12-25T13:37:58Z"
+    creationTimestamp: "2026-12-25T13:41:16Z"
     labels:
       topology.kubernetes.io/zone: zone1
     name: n1
     resourceVersion: "201"
-    uid: fa6ee4ef-67a2-4f27-93fd-d05bc73e0dbf
+    uid: 255272db-be02-4fe6-9327-d12d0d2488b1
   spec:
     podCIDR: 10.244.1.0/24
     podCIDRs:
@@ -221,12 +221,12 @@ items:
 - apiVersion: v1
   kind: Node
   metadata:
-    creationTimestamp: "2026-12-25T13:37:58Z"
+    creationTimestamp: "2026-12-25T13:41:16Z"
     labels:
       topology.kubernetes.io/zone: zone2
     name: n2
     resourceVersion: "202"
-    uid: 7d8d727e-9a15-441d-be56-d20c20c4e2f8
+    uid: a7964e2b-0ad1-4af4-8132-d14bd36b37bc
   spec:
     podCIDR: 10.244.2.0/24
     podCIDRs:
@@ -258,12 +258,12 @@ items:
 - apiVersion: v1
   kind: Node
   metadata:
-    creationTimestamp: "2026-12-25T13:37:58Z"
+    creationTimestamp: "2026-12-25T13:41:16Z"
     labels:
       topology.kubernetes.io/zone: zone1
     name: rich
     resourceVersion: "216"
-    uid: f31c897e-4f38-4da7-a8f6-d54ca63db6b8
+    uid: 0d954603-eb7c-47cd-ae84-a782581b9555
   spec:
     podCIDR: 10.244.1.0/24
     podCIDRs:

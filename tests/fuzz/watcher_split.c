@@ -1,0 +1,45 @@
+/* Splits the input as a list and a watch in both encodings. How it arrives must make no difference.
+ */
+#include "common/hash.h"
+#include "tests/fuzz/watcher_records.h"
+#include "watcher/change.h"
+
+struct run {
+	struct splitter splitter;
+	uint64_t digest;
+};
+
+static int take_piece(void *context, const struct piece *piece)
+{
+	CLEANUP(arena_done) struct arena arena = { 0 };
+	struct run *run = context;
+
+	change_decode(piece, run->splitter.protobuf, KIND_SERVICE, &arena, &(struct change){ 0 });
+	run->digest = hash_bytes(run->digest + piece->type, piece->bytes.data, piece->bytes.size);
+	return 0;
+}
+
+static uint64_t split(struct span input, bool protobuf, bool watch, size_t step)
+{
+	struct run run = { { protobuf, watch, take_piece, &run } };
+	int r = 0;
+
+	for (size_t at = 0; at < input.size && r == 0; at += step)
+		r = splitter_feed(&run.splitter,
+				  (struct span){ input.data + at, MIN(step, input.size - at) });
+	run.digest += r < 0 ? 2 : splitter_is_complete(&run.splitter);
+	splitter_done(&run.splitter);
+	return run.digest;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	struct span input = { data, size };
+
+	for (int protobuf = 0; protobuf <= 1; protobuf++)
+		for (int watch = 0; watch <= 1; watch++)
+			if (split(input, protobuf, watch, size) !=
+			    split(input, protobuf, watch, 1 + size % 13))
+				abort();
+	return 0;
+}
