@@ -16,7 +16,7 @@ from .cluster import API
 
 PORT = 6445
 HOP_HEADERS = {"connection", "content-length", "transfer-encoding"}
-REASONS = {410: "Expired", 429: "TooManyRequests", 500: "InternalError"}
+REASONS = {401: "Unauthorized", 410: "Expired", 429: "TooManyRequests", 500: "InternalError"}
 
 
 def status(code):
