@@ -101,6 +101,8 @@ static void add_wide_cells(struct listing *listing, const json_t *port)
 static void add_port_row(struct listing *listing, const json_t *port)
 {
 	const json_t *service = listing->service;
+	bool all_local =
+		field_is(service, "internalPolicy", "Local") && field_size(port, "frontends") == 1;
 	struct grid *grid = &listing->grid;
 
 	begin_row(listing);
@@ -113,7 +115,8 @@ static void add_port_row(struct listing *listing, const json_t *port)
 		add_frontends(listing, port, "ExternalIP", "LoadBalancer");
 		grid_cell(grid, STYLE_PLAIN, "%s/%s", field_text(service, "internalPolicy"),
 			  field_text(service, "externalPolicy"));
-		grid_cell(grid, STYLE_PLAIN, "%lld/%lld", field_number(port, "usable"),
+		grid_cell(grid, STYLE_PLAIN, "%lld/%lld",
+			  field_number(port, all_local ? "usableLocal" : "usable"),
 			  field_number(port, "total"));
 	} else {
 		add_empty_cells(listing, 6);

@@ -78,18 +78,14 @@ bool sieve_passes_element(const struct sieve *sieve, const struct element *eleme
 
 bool sieve_passes_cause(const struct sieve *sieve, const json_t *cause)
 {
-	const char *object = field_text(cause, "object"), *name = sieve->service.name;
+	const char *object = field_text(cause, "object"), *wanted = sieve->service.name;
 	size_t space_size = strlen(sieve->service.space);
 
 	if (!sieve->by_service)
 		return true;
-	if (!text_starts_with(object, sieve->service.space) || object[space_size] != '/' ||
-	    !text_starts_with(object + space_size + 1, name))
+	if (!text_starts_with(object, sieve->service.space) || object[space_size] != '/')
 		return false;
-
-	/* The control plane names a slice after its Service, with one more part. */
-	const char *rest = object + space_size + 1 + strlen(name);
-	if (*name && field_is(cause, "kind", kind_name(KIND_SLICE)))
-		return !*rest || strrchr(rest, '-') == rest;
-	return !*name || !*rest;
+	if (field_is(cause, "kind", kind_name(KIND_SLICE)))
+		return !*wanted || field_is(cause, "service", wanted);
+	return !*wanted || text_equal(object + space_size + 1, wanted);
 }

@@ -1,6 +1,5 @@
 /* status.c: sluicectl status and sluicectl verify, the two questions about the daemon itself. */
 #include <linux/capability.h>
-#include <linux/seccomp.h>
 #include <pwd.h>
 #include <stdlib.h>
 
@@ -108,8 +107,7 @@ static void add_process(struct grid *grid, const json_t *process, bool wide)
 	else
 		grid_cell(grid, STYLE_PLAIN, "%lld", uid);
 	add_capabilities(grid, process, "permitted");
-	if (field_true(process, "seccomp") ||
-	    field_number(process, "seccomp") == SECCOMP_MODE_FILTER)
+	if (field_true(process, "seccomp"))
 		list_add(&sandbox, ",", "seccomp");
 	if (field_true(process, "noNewPrivs"))
 		list_add(&sandbox, ",", "no_new_privs");

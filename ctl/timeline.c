@@ -7,13 +7,17 @@
 #define DETAILS_MAX 12 /* causes or changes of one generation, unless the output is wide */
 #define DETAIL_INDENT 4
 
+static bool parse_change(const json_t *change, struct element *ret)
+{
+	return *text_of(change) && element_parse(text_of(change) + 1, ret) == 0;
+}
+
 static bool change_passes(const struct sieve *sieve, const json_t *change)
 {
-	const char *text = text_of(change);
 	struct element element;
 
-	return !sieve->by_address || (*text && element_parse(text + 1, &element) == 0 &&
-				      sieve_passes_element(sieve, &element));
+	return !sieve->by_address ||
+	       (parse_change(change, &element) && sieve_passes_element(sieve, &element));
 }
 
 static bool generation_passes(struct timeline *timeline, const json_t *entry)
@@ -29,6 +33,23 @@ static bool generation_passes(struct timeline *timeline, const json_t *entry)
 			    (caused || field_number(entry, "causes_omitted")) &&
 			    (changed || field_number(entry, "changes_omitted"));
 	return caused && changed;
+}
+
+static bool shows_cause(const struct timeline *timeline, const json_t *cause)
+{
+	return sieve_passes_cause(timeline->sieve, cause);
+}
+
+/* Some sets only follow from the endpoints, and would bury them. */
+static bool shows_change(const struct timeline *timeline, const json_t *change)
+{
+	const unsigned derived = 1U << SET_SIZE | 1U << SET_HAIRPIN | 1U << SET_PINNABLE;
+	struct element element;
+
+	if (timeline->format != FORMAT_WIDE && parse_change(change, &element) &&
+	    derived & 1U << element.set)
+		return false;
+	return change_passes(timeline->sieve, change);
 }
 
 static void print_cause(const json_t *cause)
@@ -50,11 +71,11 @@ static void print_change(const json_t *change)
 
 static const struct detail {
 	const char *list, *omitted, *noun;
-	bool (*passes)(const struct sieve *sieve, const json_t *item);
+	bool (*shows)(const struct timeline *timeline, const json_t *item);
 	void (*print)(const json_t *item);
 } details[] = {
-	{ "causes", "causes_omitted", "cause", sieve_passes_cause, print_cause },
-	{ "changes", "changes_omitted", "change", change_passes, print_change },
+	{ "causes", "causes_omitted", "cause", shows_cause, print_cause },
+	{ "changes", "changes_omitted", "change", shows_change, print_change },
 };
 
 static void print_details(const struct timeline *timeline, const json_t *entry,
@@ -64,7 +85,7 @@ static void print_details(const struct timeline *timeline, const json_t *entry,
 	bool wide = timeline->format == FORMAT_WIDE;
 
 	FOR_EACH_IN(item, entry, detail->list)
-		if (detail->passes(timeline->sieve, item) && (++count <= DETAILS_MAX || wide))
+		if (detail->shows(timeline, item) && (++count <= DETAILS_MAX || wide))
 			detail->print(item);
 	if (count > DETAILS_MAX && !wide)
 		print_line(STYLE_PLAIN, DETAIL_INDENT, "and %lld more %s%s; -o wide lists them",

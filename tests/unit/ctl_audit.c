@@ -62,9 +62,8 @@ static void generation(struct log *log, const char *event, int number, const cha
 	log->digest += (*first == '+' ? 1 : -1) * digest_of(first + 1) + digest_of(second + 1);
 	record(log, "changes",
 	       ",\"epoch\":\"e\",\"generation\":%d,\"changes\":[\"%s\",\"%s\"],\"causes\":[{"
-	       "\"kind\":"
-	       "\"EndpointSlice\",\"object\":\"default/"
-	       "web-api-x7k2p\",\"resourceVersion\":\"\\u001b\"}]",
+	       "\"kind\":\"EndpointSlice\",\"object\":\"default/web-api-x7k2p\","
+	       "\"service\":\"web-api\",\"resourceVersion\":\"\\u001b\"}]",
 	       number, first, second);
 	record(log, event,
 	       ",\"epoch\":\"e\",\"generation\":%d,\"parent\":%d,\"digest\":\"%016" PRIx64
