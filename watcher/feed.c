@@ -16,6 +16,7 @@
 #define LONE_WATCH_SECONDS 20
 #define WATCH_GRACE (30 * SECOND)
 #define LIST_PATIENCE (90 * SECOND)
+#define OPENING_PATIENCE (20 * SECOND)
 #define STREAM_PATIENCE (10 * SECOND)
 #define STREAM_REFUSAL_MEMORY (3600 * SECOND)
 #define RETRY_AFTER_SECONDS_MAX 300
@@ -83,7 +84,7 @@ void feed_run(struct feed *feed)
 	feed->watch_seconds = feed->step == STEP_WATCH && !context->client->multiplexed
 				      ? LONE_WATCH_SECONDS
 				      : WATCH_SECONDS_MIN + backoff_random(WATCH_SECONDS_MIN);
-	feed->request.patience = LIST_PATIENCE;
+	feed->request.patience = feed->step == STEP_LIST ? LIST_PATIENCE : OPENING_PATIENCE;
 	feed->request.compressible = feed->step == STEP_LIST;
 	put_resource(&path, feed);
 	put_query(&path, feed);

@@ -20,7 +20,8 @@
 #define ABSENCE_GRACE (300 * MILLISECOND)
 /* A file that is being written is read when it is closed, or after this long without a write. */
 #define WRITER_GRACE (10 * SECOND)
-#define NOTICES (IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE)
+#define NOTICES                                                                                    \
+	(IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE | IN_EXCL_UNLINK)
 
 struct stamp {
 	uint64_t error, device, inode, size, changed;
@@ -186,9 +187,10 @@ static void look_at(struct folder *folder, struct watched *file, const char *pat
 		file->read = (struct stamp){ 0 };
 	file->vanished = 0;
 	file->seen = stamp_of(folder, file->name);
-	if (file->written && now < file->written + WRITER_GRACE)
+	if (now >= file->written + WRITER_GRACE)
+		file->written = 0;
+	if (file->written && folder->catalog.listed)
 		return;
-	file->written = 0;
 
 	/* Unannounced, a file that is empty or is changing in place must first hold still. */
 	bool restless = (file->seen.inode == file->read.inode || !file->seen.size) &&

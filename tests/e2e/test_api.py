@@ -1,0 +1,192 @@
+"""The API client against the real server, directly or through a relay (API-1 to API-12, F12)."""
+
+import re
+import time
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+from lab import API, objects, until
+from lab.relay import Exchange, Relay
+from lab.tunnel import Tunnel
+
+pytestmark = pytest.mark.sluice_only
+
+JSON = "--kube-api-content-type=application/json"
+HIDDEN = "!service.kubernetes.io/headless,!service.kubernetes.io/service-proxy-name"
+NOTICED_SECONDS = 45
+
+
+class Recorded(Exchange):
+    """Refuses streaming lists, so that every server behaves alike, and lets a test step in."""
+
+    def do_GET(self):
+        if "sendInitialEvents" in self.path:
+            self.is_watch = True
+            self.refuse(500, in_stream=True)
+            return
+        self.server.seen.append((urlsplit(self.path).path.rpartition("/")[2],
+                                 dict(parse_qsl(urlsplit(self.path).query)),
+                                 self.headers["Accept"]))
+        self.server.meddle(self)
+        self.forward()
+
+
+@pytest.fixture
+def relay(idle):
+    with Relay(idle.lab) as running:
+        running.RequestHandlerClass, running.seen = Recorded, []
+        running.meddle = lambda exchange: None
+        yield running
+
+
+def queries(relay, resource):
+    return [query for name, query, _ in relay.seen if name == resource]
+
+
+def lists(relay, resource):
+    return [query for query in queries(relay, resource) if "watch" not in query]
+
+
+def follow(world, relay, *flags):
+    world.start(*flags, kubeconfig=relay.kubeconfig)
+    world.barrier()
+    until(lambda: relay.watches("services") and relay.watches("endpointslices"), 20, "watches")
+
+
+def test_requests_are_those_of_kube_proxy(idle, relay):
+    """IN-1 to IN-3, API-2, API-5, and the fallback of API-10 without a back-off."""
+    follow(idle, relay)
+    selectors = {"services": {"labelSelector": HIDDEN, "fieldSelector": "spec.clusterIP!=None"},
+                 "endpointslices": {"labelSelector": HIDDEN},
+                 "servicecidrs": {"labelSelector": HIDDEN},
+                 "nodes": {"fieldSelector": "metadata.name=n1"}}
+    for resource, selector in selectors.items():
+        first, watch = until(lambda: queries(relay, resource)[1:] and queries(relay, resource)[:2],
+                             20, f"{resource} are watched")
+        assert first == {**selector, "resourceVersion": "0", "limit": "500"}
+        assert int(watch.pop("resourceVersion")) > 0 and int(watch.pop("timeoutSeconds")) > 0
+        assert watch == {**selector, "watch": "true", "allowWatchBookmarks": "true"}
+    assert all(accept.startswith("application/vnd.kubernetes.protobuf")
+               for *_, accept in relay.seen)
+    assert "cannot follow" not in idle.proxy.text()
+
+
+@pytest.mark.parametrize("by", ["flag", "server"])
+def test_json_gives_the_same_rules_as_protobuf(w, relay, by):
+    s = w.service([w.a, (w.b, objects.DRAINING), w.c], dual=True, type="LoadBalancer",
+                  externalTrafficPolicy="Local", externalIPs=["203.0.113.7"],
+                  loadBalancerSourceRanges=["192.168.77.0/24"], sessionAffinity="ClientIP")
+    w.ingress(s.name, "192.0.2.1")
+    w.barrier()
+    before = w.elements()
+    w.proxy.stop()
+    w.n1.run("nft", "flush", "ruleset")
+    if by == "server":
+        relay.meddle = lambda x: x.headers.replace_header("Accept", "application/json")
+    w.start(*[JSON] * (by == "flag"), kubeconfig=relay.kubeconfig)
+    until(lambda: w.elements() == before, 20, "the same elements")
+    assert ({accept for *_, accept in relay.seen} == {"application/json"}) == (by == "flag")
+    w.endpoints(s.name, [w.d])
+    w.expect(w.client, s.ip, 80, "d")
+
+
+@pytest.mark.parametrize("flags", [(), (JSON,)], ids=["protobuf", "json"])
+def test_a_list_in_pages_and_an_expired_page(idle, relay, flags):
+    """API-2. The server pages only what does not come from its cache."""
+    services = [idle.service([idle.a]) for _ in range(5)]
+
+    def small_pages(exchange):
+        if "limit=500" in exchange.path:
+            exchange.path = exchange.path.replace("&resourceVersion=0", "").replace("=500", "=2")
+        if "continue=" in exchange.path and "endpointslices" in exchange.path:
+            relay.refuse("endpointslices", 410)
+    relay.meddle = small_pages
+    follow(idle, relay, *flags)
+    for s in services:
+        idle.expect(idle.client, s.ip, 80, "a", count=1)
+    assert sum("continue" in query for query in lists(relay, "services")) >= 2
+    assert [sorted({"limit", "continue"} & set(q)) for q in lists(relay, "endpointslices")] == [
+        ["limit"], ["continue", "limit"], []]
+
+
+@pytest.mark.parametrize("flags", [(), (JSON,)], ids=["protobuf", "json"])
+def test_a_watch_cut_in_mid_object_resumes_without_a_list(idle, relay, flags):
+    """API-7."""
+    s = idle.service([idle.a])
+    follow(idle, relay, *flags)
+    for cuts, (how, pod) in enumerate((("reset", idle.b), ("end", idle.c)), 1):
+        idle.barrier()  # a watch that has delivered nothing would be listed anew
+        relay.cut("endpointslices", how)
+        idle.endpoints(s.name, [pod])
+        idle.expect(idle.client, s.ip, 80, pod.name)
+        assert relay.cuts == cuts
+    assert len(lists(relay, "endpointslices")) == 1
+
+
+def test_429_resumes_and_410_lists_from_the_last_version(idle, relay):
+    """API-3, API-6, API-8."""
+    follow(idle, relay)
+    relay.refuse("services", 429)
+    relay.drop("services")
+    idle.barrier()
+    assert len(lists(relay, "services")) == 1
+
+    idle.barrier()
+    relay.refuse("services", 410, in_stream=True)
+    relay.refuse("services", 410)
+    relay.drop("services")
+    idle.barrier()
+    _, at_last_version, at_any = lists(relay, "services")
+    assert int(at_last_version["resourceVersion"]) > 0 and "limit" not in at_last_version
+    assert "resourceVersion" not in at_any
+    idle.proxy.metric(f'rest_client_requests_total{{code="429",host="{API}:6445",method="GET"}}')
+
+
+def test_a_stalled_planner_costs_no_memory_and_no_update(w):
+    s = w.service([w.a])
+    many = [{"addresses": [f"10.200.{i // 250}.{i % 250}"], "conditions": objects.NOT_READY}
+            for i in range(990)]
+    watcher = w.proxy.pid("watcher")
+    with w.proxy.paused("planner"):
+        for size in range(900, 990):
+            w.endpoints(s.name, [w.a, *many[:size]])
+        w.endpoints(s.name, [w.c])
+        until(lambda: re.search(r"^[1-9]\d* ", w.n1.run(
+            "ss", "-Htn", "state", "established", "dst", f"{API}:6443"), re.M),
+            20, "the watcher has stopped reading")
+    w.expect(w.client, s.ip, 80, "c")
+    assert w.proxy.pid("watcher") == watcher
+
+
+def test_a_dead_connection_is_noticed_and_a_quiet_one_kept(w, relay):
+    """F12, four ways at once, since each takes most of a minute."""
+    def dry_run(name, kubeconfig):
+        argv = [*w.command, *w.arguments(kubeconfig=kubeconfig), "--dry-run", "-v=2"]
+        proxy = w.launch(argv, w.n2, log=name)
+        proxy.logged("the EndpointSlices at version")
+        return proxy
+
+    def tunnelled(name):
+        tunnel = w.cleanup.enter_context(Tunnel(w.lab))
+        return tunnel, dry_run(name, w.lab.write_kubeconfig(name, {"token": "proxy"},
+                                                            **{"proxy-url": tunnel.url}))
+    s = w.service([w.a])
+    (quiet_tunnel, quiet), (hung_tunnel, hung) = tunnelled("quiet"), tunnelled("hung")
+    http1 = dry_run("http1", relay.kubeconfig)
+    w.barrier()
+    port = w.n1.run("ss", "-Htn", "state", "established", "dst", f"{API}:6443").split()[2]
+    w.lab.lan.nft("table ip vanish { chain in { type filter hook input priority 0; "
+                  f"tcp sport {port.rpartition(':')[2]} drop; }}; }}")
+    hung_tunnel.passages[0].frozen = True
+    w.endpoints(s.name, [w.c])
+
+    w.proxy.metric('sluice_api_last_heard_seconds{resource="services"}', lambda age: age > 20, 40)
+    assert w.n1.get("127.0.0.1", 10256, "/healthz")[0] == 200
+    for proxy in (w.proxy, hung):
+        proxy.logged("stopped answering", seconds=NOTICED_SECONDS)
+    w.expect(w.client, s.ip, 80, "c")
+    until(lambda: len(hung_tunnel.passages) == 2, 20, "a new connection")
+    time.sleep(1)
+    assert len(quiet_tunnel.passages) == 1 and len(queries(relay, "nodes")) >= 3
+    assert "watcher: warning" not in quiet.text() + http1.text()

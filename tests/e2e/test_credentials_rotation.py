@@ -1,0 +1,177 @@
+"""Credentials that change under the watcher (F13, KC-3, KC-4), and ways to the server (KC-5)."""
+
+import itertools
+import socket
+import ssl
+import struct
+import subprocess
+import threading
+
+import pytest
+
+from lab import API, until
+from lab.relay import PORT, Exchange, Relay
+from lab.tunnel import Tunnel
+
+pytestmark = pytest.mark.sluice_only
+
+USER = {"token": "proxy"}
+versions = itertools.count()
+
+
+def project(folder, **files):
+    """Write files as the kubelet does: into a new folder, then one swap of the link ..data."""
+    version = folder / f"..{next(versions)}"
+    version.mkdir(parents=True)
+    for name, text in files.items():
+        (version / name).write_text(text)
+        if not (folder / name).is_symlink():
+            (folder / name).symlink_to(f"..data/{name}")
+    (folder / "..new").symlink_to(version.name)
+    (folder / "..new").rename(folder / "..data")
+    return {name: str(folder / name) for name in files}
+
+
+def certify(folder, name, subject, *options):
+    """Make NAME.crt and NAME.key, and return their texts."""
+    crt, key = folder / f"{name}.crt", folder / f"{name}.key"
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
+                    "ec_paramgen_curve:P-256", "-nodes", "-subj", subject, "-out", crt,
+                    "-keyout", key, *options], check=True, capture_output=True)
+    return {"crt": crt.read_text(), "key": key.read_text()}
+
+
+def test_a_token_file_is_read_again(idle):
+    tokens = []
+
+    class Noted(Exchange):
+        def do_GET(self):
+            tokens.append(self.headers["Authorization"])
+            self.forward()
+    folder = idle.dir / "account"
+    with Relay(idle.lab) as relay:
+        relay.RequestHandlerClass = Noted
+        idle.start("-v=4", kubeconfig=idle.lab.write_kubeconfig(
+            "rotating", {"tokenFile": project(folder, token="s3cret-expired")["token"]},
+            server=f"https://{API}:{PORT}"))
+        idle.proxy.logged("HTTP 401")
+        watcher = idle.proxy.pid("watcher")
+        project(folder, token=" proxy\n")
+        idle.barrier()
+
+        project(folder, token="proxy-renewed")
+        until(lambda: idle.proxy.text().count("token has changed") == 2, 20, "the file is read")
+        project(folder, token="")  # KC-3: the last token stays
+        relay.refuse("services", 429)
+        relay.drop("services")
+        idle.barrier()
+    assert tokens[-1] == "Bearer proxy-renewed"
+    assert idle.proxy.pid("watcher") == watcher and "s3cret" not in idle.proxy.text()
+
+
+def test_a_client_certificate_is_read_again(idle):
+    def signed(name, user):
+        return certify(idle.dir, name, f"/CN={user}", "-CA", idle.dir / "ca.crt", "-CAkey",
+                       idle.dir / "ca.key", "-addext", "basicConstraints=CA:FALSE")
+
+    def connections():
+        return set(idle.n1.run("ss", "-Htn", "state", "established", "dst", API).split()[2::4])
+    certify(idle.dir, "ca", "/CN=clients")
+    idle.lab.stop_apiserver()
+    idle.lab.start_apiserver(flags=[f"--client-ca-file={idle.dir}/ca.crt"])
+    folder = idle.dir / "pki"
+    paths = project(folder, **certify(idle.dir, "unsigned", "/CN=system:kube-proxy"))
+    idle.start(kubeconfig=idle.lab.write_kubeconfig(
+        "rotating", {"client-certificate": paths["crt"], "client-key": paths["key"]}))
+    idle.proxy.logged("HTTP 401")
+    watcher = idle.proxy.pid("watcher")
+    project(folder, **signed("first", "system:kube-proxy"))
+    idle.barrier()
+
+    old = connections()
+    project(folder, **signed("second", "system:kube-proxy"))
+    until(lambda: not connections() & old, 20, "the old certificate's connection is closed")
+    idle.barrier()
+    assert old and idle.proxy.pid("watcher") == watcher
+
+
+def test_a_new_authority_is_trusted_only_once_its_file_says_so(idle):
+    folder = idle.dir / "account"
+    paths = project(folder, ca=(idle.lab.dir / "apiserver.crt").read_text())
+    renewed = certify(idle.dir, "server", "/CN=api", "-addext", f"subjectAltName=IP:{API}")
+    with Relay(idle.lab) as relay:
+        idle.start(kubeconfig=idle.lab.write_kubeconfig(
+            "rotating", USER, server=f"https://{API}:{PORT}",
+            **{"certificate-authority": paths["ca"]}))
+        idle.barrier()
+        watcher = idle.proxy.pid("watcher")
+        relay.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        relay.tls.load_cert_chain(idle.dir / "server.crt", idle.dir / "server.key")
+        # An idle connection from before may be used first.
+        until(lambda: relay.drop("services") or "certificate" in idle.proxy.text(), 30,
+              "the new certificate is refused", 1.1)
+        project(folder, ca=renewed["crt"])
+        idle.barrier()
+    assert idle.proxy.pid("watcher") == watcher
+
+
+@pytest.mark.parametrize("cluster, complaint", [
+    ({"tls-server-name": "kubernetes.default"}, None),
+    ({"tls-server-name": "another.example"}, "another.example"),
+    ({"certificate-authority": None}, "certificate"),
+    ({"certificate-authority": None, "insecure-skip-tls-verify": True}, None),
+    ({"server": f"https://{API}:1"}, "onnect"),
+])
+def test_the_server_is_verified(idle, cluster, complaint):
+    idle.start(kubeconfig=idle.lab.write_kubeconfig("verifying", USER, **cluster))
+    if complaint:
+        idle.proxy.logged("cannot follow Services", complaint)
+        assert not idle.proxy.audit("commit")
+    else:
+        idle.barrier()
+
+
+@pytest.mark.parametrize("no_proxy, configured, used", [
+    ("", False, True), ("example,192.168.77.0/24", False, False), ("*", True, True)])
+def test_proxies(idle, no_proxy, configured, used):
+    """API-12: proxy-url is used whatever NO_PROXY says."""
+    with Tunnel(idle.lab) as tunnel:
+        idle.start(kubeconfig=idle.lab.write_kubeconfig(
+            "proxied", USER, **{"proxy-url": tunnel.url if configured else None}),
+            env={"HTTPS_PROXY": "" if configured else tunnel.url, "https_proxy": "",
+                 "NO_PROXY": no_proxy, "no_proxy": ""})
+        idle.barrier()
+        assert [p.target for p in tunnel.passages] == [f"{API}:6443"] * used
+
+
+def answer_dns(server):
+    """Every name has the API server's address, and no other. An empty datagram ends it."""
+    while (asked := server.recvfrom(512))[0]:
+        query, client = asked
+        question = query[12:query.index(0, 12) + 5]
+        record = struct.pack("!HHHIH4s", 0xc00c, 1, 1, 0, 4, socket.inet_aton(API))
+        count = int(question.endswith(b"\0\1\0\1"))
+        server.sendto(query[:2] + struct.pack("!5H", 0x8180, 1, count, 0, 0) + question
+                      + record * count, client)
+
+
+def test_names_are_resolved_inside_the_sandbox(idle):
+    """At first no name server answers; then one does."""
+    (idle.dir / "resolv.conf").write_text(f"nameserver {API}\noptions timeout:1 attempts:1\n")
+    idle.command[:0] = ["unshare", "--mount", "sh", "-c",
+                        'mount --bind "$0" /etc/resolv.conf && exec "$@"', idle.dir / "resolv.conf"]
+    idle.start(kubeconfig=idle.lab.write_kubeconfig(
+        "named", USER, server="https://kubernetes.default.svc:6443"),
+        env={"HTTPS_PROXY": "", "https_proxy": ""})
+    idle.proxy.logged("cannot follow Services", "resolve")
+    watcher = idle.proxy.pid("watcher")
+    with idle.lab.lan.socket(API, socket.SOCK_DGRAM) as server:
+        server.bind((API, 53))
+        thread = threading.Thread(target=answer_dns, args=(server,), daemon=True)
+        thread.start()
+        try:
+            idle.barrier()
+        finally:
+            server.sendto(b"", (API, 53))
+            thread.join()
+    assert idle.proxy.pid("watcher") == watcher
