@@ -27,14 +27,16 @@ pytestmark = pytest.mark.sluice_only
 
 FAULTS_BETWEEN_CHECKS = 4
 RECOVERY_SECONDS = 120
-RESOURCES = ("services", "endpointslices")
-API_RESTART_WEIGHT = 0.1  # against 1 for every other kind: it takes as long as ten of them
+# The slow kinds are rarer. The others weigh 1.
+WEIGHTS = {"API restart": 0.08, "reset a watch mid-object": 0.6, "end a watch mid-object": 0.6,
+           "410": 0.4, "410 in a stream": 0.4, "429": 0.5}
 
 
 class Chaos:
     def __init__(self, w, seed):
         self.w, self.dice, self.relay = w, random.Random(seed), w.relay()
         self.editor = Editor(w.lab, random.Random(seed + 1))
+        self.resources = itertools.cycle(("services", "endpointslices"))
         self.editing = threading.Lock()
         self.faults, self.checks, self.differences = collections.Counter(), 0, []
         self.connections = 0
@@ -96,7 +98,8 @@ class Chaos:
         self.w.lab.start_apiserver()
 
     def watched_resource(self):
-        resource = self.dice.choice(RESOURCES)
+        """In turn, since each fault doubles the back-off of its resource."""
+        resource = next(self.resources)
         until(lambda: self.relay.watches(resource), RECOVERY_SECONDS, f"{resource} are watched")
         return resource
 
@@ -166,7 +169,7 @@ class Chaos:
     def run(self, count):
         """Each kind of fault once, and then at random."""
         kinds = self.kinds()
-        weights = [API_RESTART_WEIGHT if name == "API restart" else 1 for name in kinds]
+        weights = [WEIGHTS.get(name, 1) for name in kinds]
         plan = self.dice.sample(list(kinds), len(kinds)) \
             + self.dice.choices(list(kinds), weights, k=count)
         for _ in range(200):
