@@ -1,7 +1,6 @@
 #include "common/document.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <yaml.h>
@@ -255,10 +254,32 @@ static size_t event_line(const struct document_reader *reader)
 	return reader->line + reader->event.start_mark.line;
 }
 
+/* libyaml's words do not name these causes, and an editor does not show all of them. */
+static const char *likely_cause(const struct document_reader *reader, size_t line)
+{
+	static const char *const causes[][2] = {
+		{ "\n\t", "; indent with spaces, not tabs" },
+		{ "```", "; remove the Markdown fence" },
+		{ "\u00a0", "; there is a no-break space here or on the line before" },
+	};
+	const char *from = reader->next, *to = reader->next;
+
+	for (size_t at = reader->line; to < reader->end; to++) {
+		if (*to == '\n' && ++at > line)
+			break;
+		if (*to == '\n' && at < line)
+			from = to + 1;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(causes); i++)
+		if (memmem(from, to - from, causes[i][0], strlen(causes[i][0])))
+			return causes[i][1];
+	return "";
+}
+
 static int event_next(struct document_reader *reader)
 {
+	CLEANUP(buffer_done) struct buffer text = { 0 };
 	const yaml_parser_t *parser = &reader->parser;
-	char text[sizeof(reader->error->text)];
 
 	yaml_event_delete(&reader->event);
 	if (yaml_parser_parse(&reader->parser, &reader->event))
@@ -271,12 +292,12 @@ static int event_next(struct document_reader *reader)
 		     i++)
 			line += reader->next[i] == '\n';
 	}
-	must_exist((void *)parser->problem);
-	if (!parser->context)
-		return fail(reader, line, parser->problem);
-	snprintf(text, sizeof(text), "%s %s from line %zu", parser->problem, parser->context,
-		 reader->line + parser->context_mark.line);
-	return fail(reader, line, text);
+	buffer_puts(&text, must_exist((void *)parser->problem));
+	if (parser->context && parser->context_mark.line != parser->problem_mark.line)
+		buffer_printf(&text, " %s from line %zu", parser->context,
+			      reader->line + parser->context_mark.line);
+	buffer_puts(&text, likely_cause(reader, line));
+	return fail(reader, line, buffer_text(&text));
 }
 
 static int read_scalar(struct document_reader *reader, struct node *node)
@@ -425,6 +446,10 @@ static int read_node(struct document_reader *reader, size_t depth, bool is_key, 
 		return read_alias(reader, depth, node);
 
 	bool is_scalar = event->type == YAML_SCALAR_EVENT;
+	if (is_scalar && (is_key || !depth) && event->data.scalar.plain_implicit &&
+	    text_starts_with((const char *)event->data.scalar.value, "//"))
+		return fail(reader, line, "a comment starts with #, not //");
+
 	const yaml_char_t *name = is_scalar ? event->data.scalar.anchor
 				  : event->type == YAML_SEQUENCE_START_EVENT
 					  ? event->data.sequence_start.anchor

@@ -69,8 +69,19 @@ bool account_is_reachable(const struct account *account)
 	       is_mapped("/proc/self/gid_map", account->gid);
 }
 
+/* Any change of user clears the signal that whoever started us wants sent at its death. */
+static int death_signal_save(void)
+{
+	int number = 0;
+
+	prctl(PR_GET_PDEATHSIG, &number, 0, 0, 0);
+	return number;
+}
+
 int account_open(const struct account *account, int folder, const char *path)
 {
+	int death_signal = death_signal_save();
+
 	if (account) {
 		if (setgroups(0, NULL) < 0 && getgroups(0, NULL) != 0)
 			return -EPERM;
@@ -82,6 +93,7 @@ int account_open(const struct account *account, int folder, const char *path)
 	if (account) {
 		setfsuid(geteuid());
 		setfsgid(getegid());
+		prctl(PR_SET_PDEATHSIG, death_signal, 0, 0, 0);
 	}
 	return fd < 0 ? -error : fd;
 }
@@ -101,6 +113,7 @@ void account_become(const struct account *account, bool net_admin)
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	uint32_t kept = net_admin ? CAP_TO_MASK(CAP_NET_ADMIN) : 0;
 	struct __user_cap_data_struct sets[2] = { { kept, kept, kept } };
+	int death_signal = death_signal_save();
 
 	limit_bounding_set(net_admin);
 	if (account && ((net_admin && prctl(PR_SET_KEEPCAPS, 1, 0, 0, 0) < 0) ||
@@ -114,4 +127,5 @@ void account_become(const struct account *account, bool net_admin)
 	    (net_admin && prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_NET_ADMIN, 0, 0) < 0) ||
 	    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0)
 		log_fatal(-errno, "cannot give up privileges");
+	prctl(PR_SET_PDEATHSIG, death_signal, 0, 0, 0);
 }

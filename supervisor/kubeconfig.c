@@ -238,19 +238,28 @@ static void refuse_provider(struct loading *in, json_t *user)
 		     "\"%.200s\" is not supported; use an exec plugin or a tokenFile", name);
 }
 
+static bool is_readable(struct loading *in, const char *path)
+{
+	struct file file;
+
+	return files_read(in->files, files_resolve(in->files, in->config->self.path, path),
+			  &file) == 0;
+}
+
 static void load_user(struct loading *in, json_t *user, json_t *cluster)
 {
 	const struct secret *secrets = in->config->access.secrets;
+	const char *token = get_text(in, user, "token");
 	const char *token_file = get_text(in, user, "tokenFile");
 	json_t *exec = get(in, user, "exec", JSON_OBJECT);
 
 	refuse_provider(in, user);
 	if (*get_text(in, user, "as"))
 		fail(in, user, "as", "impersonation is not supported");
-	if (*token_file)
+	if (*token_file && (!*token || is_readable(in, token_file)))
 		load_file(in, user, "tokenFile", token_file, SECRET_TOKEN);
 	else
-		set_token(in, user, "token", get_text(in, user, "token"));
+		set_token(in, user, "token", token);
 	load_pem(in, user, "client-certificate", SECRET_CERTIFICATE);
 	if (secrets[SECRET_CERTIFICATE].size) {
 		load_pem(in, user, "client-key", SECRET_KEY);

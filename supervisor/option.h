@@ -60,11 +60,11 @@ enum {
 
 struct option {
 	const char *flag, *field; /* either may be NULL. Dots part a field's path */
+	const char *fallback;	  /* the default, in the form that config_set() leaves */
 	enum option_type type;
-	const char *fallback; /* the default, in the form that config_set() leaves */
+	unsigned traits;
 	const char *argument; /* the value's name in the help; a choice's words, parted by | */
 	int64_t least, most;  /* of an integer */
-	unsigned traits;
 	const char *help;
 };
 

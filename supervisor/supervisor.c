@@ -27,7 +27,7 @@
 #define KEEP_WAITING "EXTEND_TIMEOUT_USEC=60000000"
 
 #define FOR_EACH_WORKER(name, supervisor)                                                          \
-	for (struct child *name = &(supervisor)->children[ROLE_WATCHER];                           \
+	for (struct child * (name) = &(supervisor)->children[ROLE_WATCHER];                        \
 	     (name) < (supervisor)->children + ROLE_COUNT; (name)++)
 
 /* Slots of the poll set, after one for each role. */

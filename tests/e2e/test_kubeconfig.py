@@ -83,8 +83,8 @@ def test_a_pod_s_service_account(idle, flags, env):
     idle.barrier()
 
 
-def test_the_master_flag_replaces_the_server(idle):
-    path = kubeconfig(idle, {"token": "proxy"}, server=f"https://{API}:1")
+def test_master_replaces_the_server_and_a_token_stands_in_for_a_missing_file(idle):
+    path = kubeconfig(idle, {"token": "proxy", "tokenFile": "absent"}, server=f"https://{API}:1")
     idle.start(f"--master=https://{API}:6443/", kubeconfig=path)
     idle.barrier()
 

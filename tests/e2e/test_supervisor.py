@@ -122,6 +122,14 @@ def test_no_worker_outlives_the_end_and_the_rules_do(offline, role, how, status)
     assert status or "error" not in proxy.text()
 
 
+def test_the_death_signal_of_a_parent_survives_the_change_of_user(offline):
+    offline.command = ["sh", "-c", 'setpriv --pdeathsig TERM "$@" & wait', "sh", *offline.command]
+    proxy = ready(offline)
+    pids = proxy.pids()
+    proxy.process.kill()
+    until(lambda: not any(map(is_running, pids)), 20, "Sluice has ended with its parent")
+
+
 def test_with_only_net_admin_it_serves_and_says_that_the_user_is_shared(offline):
     """CLN-7."""
     offline.command = [*AS_NOBODY, "--inh-caps=+net_admin", "--ambient-caps=+net_admin",

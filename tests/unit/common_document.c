@@ -81,6 +81,11 @@ static void errors(void **state)
 	check("a: 1\nb: \xff", "2: invalid leading UTF-8 octet");
 	check("a: \"x\\0\"", "1: a string holds a NUL character");
 	check("{\"a\":1}\n\n{\"b\":\"\\u0000\"}", "{'a':1} 3: a string holds a NUL character");
+	check("a:\n\tb: 1",
+	      "2: found character that cannot start any token; indent with spaces, not tabs");
+	check("a:\u00a0b\nc: d", "2: mapping values are not allowed in this context; there is a "
+				 "no-break space here or on the line before");
+	check("// note\n{\"a\":1}", "1: a comment starts with #, not //");
 	check("[1]: 2", "1: a key is a mapping or a list");
 }
 
