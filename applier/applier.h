@@ -16,8 +16,7 @@ struct commit {
 	struct marker marker; /* as it will be */
 	struct batch batch;
 	struct buffer fault; /* why it will be refused */
-	struct audit_list causes, changes, all_causes, all_changes;
-	char causes_head[128], changes_head[128];
+	struct audit_list causes, changes;
 	size_t added, deleted;
 };
 
@@ -25,7 +24,8 @@ struct commit {
 struct readback {
 	int netlink;
 	bool active, alien, for_comparison;
-	struct buffer sets; /* of struct element */
+	struct buffer sets; /* of struct element, like set */
+	struct element set; /* what the name of the set being read says of its elements */
 	struct audit_list logged;
 };
 
@@ -60,6 +60,15 @@ struct applier {
 	struct readback readback;
 	struct sweep sweep;
 };
+
+enum { ARG_AUDIT, ARG_STRICT, ARG_CIDRS, ARG_PORTS, ARG_LISTEN, ARG_PEER, ARG_CLEANUP, ARGS };
+
+/* setup.c: what comes before the filter. Each dies on failure. An absent argument stays NULL. */
+void setup_arguments(struct applier *applier, int argc, char **argv, const char *ret[ARGS]);
+/* Opens the netlink sockets, and makes sure that no other applier runs in this namespace. */
+void setup_kernel(struct applier *applier);
+/* Returns the supervisor's connection, waiting for it if the applier was started on its own. */
+int setup_supervisor(const struct applier *applier, const char *path, const char *name);
 
 /* commit.c: MSG_BEGIN to MSG_COMMIT. The commit itself waits for commit_try(). */
 int commit_handle(struct applier *applier, struct message *message);

@@ -1,6 +1,7 @@
 #include "applier/audit.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -69,31 +70,30 @@ void audit_record(struct audit *audit, const char *event, const char *fields, ..
 	audit_flush(audit);
 }
 
-bool audit_list_add(struct audit_list *list, size_t most, const char *item)
+void audit_item(struct audit *audit, struct audit_list *list, const char *item)
 {
-	if (list->omitted || list->items.size + strlen(item) >= most) {
-		list->omitted++;
-		return false;
+	struct buffer *all = &list->unwritten;
+	size_t size = item ? strlen(item) + 1 : 0;
+
+	if (all->size && (!item || all->size + size > STREAMED_SIZE)) {
+		audit_record(audit, list->event, "%s%s]", list->head, buffer_text(all));
+		buffer_done(all);
 	}
-	buffer_put_comma(&list->items);
-	buffer_puts(&list->items, item);
-	return true;
+	if (item && audit->level == AUDIT_FULL)
+		buffer_printf(all, "%s%s", all->size ? "," : "", item);
+	if (item && size < list->room)
+		buffer_printf(&list->items, "%s%s", list->items.size ? "," : "", item);
+	list->omitted += item && size >= list->room;
+	list->room -= MIN(size, list->room);
 }
 
-void audit_list_done(struct audit_list *list)
+void audit_element(struct audit *audit, struct audit_list *list, const char *sign,
+		   const struct element *element)
 {
-	buffer_done(&list->items);
-	list->omitted = 0;
-}
+	char item[sizeof(struct element_text) + 4];
 
-void audit_stream(struct audit *audit, struct audit_list *list, const char *event,
-		  const char *fields, const char *item)
-{
-	if (audit->level != AUDIT_FULL || (item && audit_list_add(list, STREAMED_SIZE, item)))
-		return;
-	if (list->items.size)
-		audit_record(audit, event, "%s%s]", fields, buffer_text(&list->items));
-	audit_list_done(list);
-	if (item)
-		audit_list_add(list, STREAMED_SIZE, item);
+	*item = '\0'; /* What will only be counted is not worth formatting. */
+	if (list->room || audit->level == AUDIT_FULL)
+		snprintf(item, sizeof(item), "\"%s%s\"", sign, element_format(element).text);
+	audit_item(audit, list, item);
 }

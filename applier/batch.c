@@ -1,6 +1,5 @@
 #include "applier/batch.h"
 
-#include <arpa/inet.h>
 #include <endian.h>
 #include <libnftnl/udata.h>
 #include <string.h>
@@ -13,6 +12,15 @@ struct buffer *batch_bytes(struct batch *batch)
 	if (!batch->bytes.size)
 		netlink_put_batch_mark(&batch->bytes, NFNL_MSG_BATCH_BEGIN);
 	return &batch->bytes;
+}
+
+struct nlmsghdr *batch_open(struct batch *batch, uint8_t verb, enum family family, int flags)
+{
+	struct nlmsghdr *message = netlink_begin(batch_bytes(batch), NFTABLES(verb),
+						 netlink_family(family), NLM_F_CREATE | flags);
+
+	mnl_attr_put_strz(message, NFTA_TABLE_NAME, TABLE);
+	return message;
 }
 
 void batch_put_named(struct batch *batch, uint8_t verb, enum family family, const char *name)
@@ -184,8 +192,17 @@ static struct datum datum_of(const struct nlattr *nest)
 	return datum;
 }
 
-void entries_visit(const struct nlmsghdr *message, entry_visitor *visit, void *context)
+int entries_request(int netlink, enum family family, const char *set)
 {
+	struct buffer out = { 0 };
+
+	netlink_put_named(&out, NFT_MSG_GETSETELEM, netlink_family(family), NLM_F_DUMP, TABLE, set);
+	return netlink_send(netlink, &out);
+}
+
+void entries_visit(void *context, const struct nlmsghdr *message)
+{
+	const struct visitor *visitor = context;
 	const struct nlattr *list = netlink_attributes(message).at[NFTA_SET_ELEM_LIST_ELEMENTS],
 			    *item;
 
@@ -206,7 +223,7 @@ void entries_visit(const struct nlmsghdr *message, entry_visitor *visit, void *c
 			memcpy(entry.comment, (const char *)mnl_attr_get_payload(tagged) + 2,
 			       MIN(mnl_attr_get_payload_len(tagged) - 2U,
 				   sizeof(entry.comment) - 1));
-		visit(context, &entry);
+		visitor->visit(visitor->context, &entry);
 	}
 }
 

@@ -29,6 +29,8 @@ struct batch {
 
 /* The bytes, ready for the next message of the transaction. */
 struct buffer *batch_bytes(struct batch *batch);
+/* Starts a request to make something in Sluice's table. End it with netlink_end(). */
+struct nlmsghdr *batch_open(struct batch *batch, uint8_t verb, enum family family, int flags);
 /* Adds a request about Sluice's table, or about one named thing in it. */
 void batch_put_named(struct batch *batch, uint8_t verb, enum family family, const char *name);
 void batch_put_entry(struct batch *batch, uint8_t verb, enum family family, const char *set,
@@ -37,8 +39,13 @@ void batch_put_element(struct batch *batch, uint8_t verb, const struct element *
 /* Sends the transaction and empties the batch. Returns 0 once it is acknowledged, or an error. */
 int batch_commit(struct batch *batch, int netlink);
 
-/* Calls visit for each entry of an NFT_MSG_NEWSETELEM message. */
-typedef void entry_visitor(void *context, const struct entry *entry);
-void entries_visit(const struct nlmsghdr *message, entry_visitor *visit, void *context);
+/* Starts the dump of one of our sets. Returns 0 or a negative errno. */
+int entries_request(int netlink, enum family family, const char *set);
+/* A netlink_handler, whose context is the visitor to call for each entry. */
+struct visitor {
+	void (*visit)(void *context, const struct entry *entry);
+	void *context;
+};
+void entries_visit(void *visitor, const struct nlmsghdr *message);
 /* Fills in an element whose set and family are given. Returns whether the entry is one. */
 bool entry_to_element(const struct entry *entry, struct element *element);

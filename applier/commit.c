@@ -4,18 +4,21 @@
 #include <sys/random.h>
 
 #include "applier/applier.h"
+#include "common/json.h"
 #include "common/log.h"
 
+#define CAUSES_SIZE 1200
+#define CHANGES_SIZE 2400
 #define NUMBERED ",\"epoch\":\"%016" PRIx64 "\",\"generation\":%" PRIu64
 
 static void forget(struct commit *commit)
 {
-	buffer_done(&commit->batch.bytes);
-	buffer_done(&commit->fault);
-	audit_list_done(&commit->causes);
-	audit_list_done(&commit->changes);
-	audit_list_done(&commit->all_causes);
-	audit_list_done(&commit->all_changes);
+	struct buffer *all[] = { &commit->batch.bytes,	 &commit->fault,
+				 &commit->causes.items,	 &commit->causes.unwritten,
+				 &commit->changes.items, &commit->changes.unwritten };
+
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		buffer_done(all[i]);
 	*commit = (struct commit){ 0 };
 }
 
@@ -53,11 +56,19 @@ static const char *check_lineage(const struct applier *applier, const struct gen
 	return NULL;
 }
 
+static void open_list(struct audit_list *list, const struct marker *of, const char *key,
+		      size_t room)
+{
+	*list = (struct audit_list){ "changes", .room = room };
+	snprintf(list->head, sizeof(list->head), NUMBERED ",%s:[", of->epoch, of->number, key);
+}
+
 static int begin(struct applier *applier, struct wire_reader *in)
 {
 	struct commit *commit = &applier->commit;
 	struct generation *generation = &commit->generation;
 	struct marker *next = &commit->marker;
+	bool listed = applier->audit.level != AUDIT_SUMMARY;
 
 	if (generation_get(in, generation) < 0)
 		return -EBADMSG;
@@ -67,10 +78,8 @@ static int begin(struct applier *applier, struct wire_reader *in)
 	if ((generation->rules == RULES_RECREATED || !next->epoch) &&
 	    getrandom(&next->epoch, sizeof(next->epoch), 0) < 0)
 		return -errno;
-	snprintf(commit->causes_head, sizeof(commit->causes_head),
-		 NUMBERED ",\"changes\":[],\"causes\":[", next->epoch, next->number);
-	snprintf(commit->changes_head, sizeof(commit->changes_head),
-		 NUMBERED ",\"causes\":[],\"changes\":[", next->epoch, next->number);
+	open_list(&commit->causes, next, "\"changes\":[],\"causes\"", CAUSES_SIZE);
+	open_list(&commit->changes, next, "\"causes\":[],\"changes\"", listed ? CHANGES_SIZE : 0);
 
 	const char *fault = check_lineage(applier, generation);
 	if (fault)
@@ -89,52 +98,20 @@ static int begin(struct applier *applier, struct wire_reader *in)
 static int take_causes(struct applier *applier, struct wire_reader *in)
 {
 	CLEANUP(buffer_done) struct buffer item = { 0 };
-	struct commit *commit = &applier->commit;
 
-	while (wire_more(in)) {
-		enum kind kind = wire_get_enum(in, KIND_COUNT);
-		struct meta meta = meta_get(in);
-		const char *service = wire_get_string(in, RECORD_NAME_MAX);
-		char object[320], version[32], fed[64];
+	for (; wire_more(in); item.size = 0) {
+		put_open(&item, NULL, '{');
+		put_text(&item, "kind", kind_name(wire_get_enum(in, KIND_COUNT)));
+		put_text(&item, "object", wire_get_string(in, CAUSE_OBJECT_MAX));
+		put_text(&item, "resourceVersion", wire_get_string(in, CAUSE_WORD_MAX));
 
-		if (commit->causes.omitted && applier->audit.level != AUDIT_FULL) {
-			commit->causes.omitted++;
-			continue;
-		}
-		snprintf(object, sizeof(object), "%.63s%s%.253s", meta.space,
-			 *meta.space ? "/" : "", meta.name);
-		text_copy(version, sizeof(version), meta.version);
-		text_copy(fed, sizeof(fed), service);
-		item.size = 0;
-		buffer_printf(&item, "{\"kind\":\"%s\",\"object\":", kind_name(kind));
-		buffer_put_json(&item, object);
-		buffer_puts(&item, ",\"resourceVersion\":");
-		buffer_put_json(&item, version);
-		if (*fed) {
-			buffer_puts(&item, ",\"service\":");
-			buffer_put_json(&item, fed);
-		}
+		const char *service = wire_get_string(in, CAUSE_WORD_MAX);
+		if (*service)
+			put_text(&item, "service", service);
 		buffer_puts(&item, "}");
-		audit_list_add(&commit->causes, AUDIT_CAUSES_SIZE, buffer_text(&item));
-		audit_stream(&applier->audit, &commit->all_causes, "changes", commit->causes_head,
-			     buffer_text(&item));
+		audit_item(&applier->audit, &applier->commit.causes, buffer_text(&item));
 	}
 	return wire_end(in);
-}
-
-static void log_change(struct applier *applier, bool add, const struct element *element)
-{
-	struct commit *commit = &applier->commit;
-	enum audit_level level = applier->audit.level;
-	char item[sizeof(struct element_text) + 4];
-
-	if (level == AUDIT_SUMMARY || (level == AUDIT_CHANGES && commit->changes.omitted)) {
-		commit->changes.omitted++;
-		return;
-	}
-	snprintf(item, sizeof(item), "\"%c%s\"", add ? '+' : '-', element_format(element).text);
-	audit_list_add(&commit->changes, AUDIT_CHANGES_SIZE, item);
-	audit_stream(&applier->audit, &commit->all_changes, "changes", commit->changes_head, item);
 }
 
 static int take_changes(struct applier *applier, struct wire_reader *in)
@@ -160,7 +137,7 @@ static int take_changes(struct applier *applier, struct wire_reader *in)
 				  &element);
 		commit->marker.digest += add ? element_digest(&element) : -element_digest(&element);
 		*(add ? &commit->added : &commit->deleted) += 1;
-		log_change(applier, add, &element);
+		audit_element(&applier->audit, &commit->changes, add ? "+" : "-", &element);
 		if (add)
 			sweep_spare(&applier->sweep, &element);
 	}
@@ -212,8 +189,8 @@ static int seal(struct applier *applier, struct wire_reader *in)
 			batch_put_named(&commit->batch, NFT_MSG_DELSETELEM, family, MARKER_SET);
 		readback_put_marker(&commit->batch, family, NFT_MSG_NEWSETELEM, &commit->marker);
 	}
-	audit_stream(&applier->audit, &commit->all_causes, "changes", commit->causes_head, NULL);
-	audit_stream(&applier->audit, &commit->all_changes, "changes", commit->changes_head, NULL);
+	audit_item(&applier->audit, &commit->causes, NULL);
+	audit_item(&applier->audit, &commit->changes, NULL);
 	log_generation(applier, "intent", "");
 	commit->state = COMMIT_READY;
 	return 0;
@@ -255,11 +232,9 @@ void commit_try(struct applier *applier)
 		 (clock_monotonic() - start) / MICROSECOND);
 	log_generation(applier, "commit", text);
 	if (commit->generation.reason == REASON_REPAIR)
-		audit_record(&applier->audit, "repair",
-			     NUMBERED ",\"cause\":\"the table was %s from outside\"",
+		audit_record(&applier->audit, "repair", NUMBERED ",\"cause\":\"the table was %s\"",
 			     commit->marker.epoch, commit->marker.number,
-			     commit->generation.rules == RULES_RECREATED ? "removed or ruined"
-									 : "changed");
+			     commit->generation.parent ? "changed" : "removed");
 	marker_put(channel_begin(&applier->planner, MSG_COMMITTED), &applier->marker);
 	channel_end(&applier->planner);
 	forget(commit);

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "applier/setup.h"
+#include "applier/applier.h"
 #include "common/log.h"
 #include "common/notify.h"
 #include "common/survey.h"
@@ -80,8 +80,8 @@ static int turn(struct applier *applier)
 	struct audit *audit = &applier->audit;
 	bool logged = audit_flush(audit);
 	bool room = channel_backlog(planner) < BACKLOG_MAX && (logged || !audit->strict);
-	bool sweeping = applier->sweep.stage != SWEEP_IDLE,
-	     reading = applier->readback.active && room;
+	bool sweeping = applier->sweep.stage != SWEEP_IDLE;
+	bool reading = applier->readback.active && room;
 	struct pollfd fds[COUNT] = {
 		[SUPERVISOR] = channel_pollfd(&applier->supervisor),
 		[PLANNER] = channel_pollfd(planner),
@@ -90,24 +90,21 @@ static int turn(struct applier *applier)
 	};
 	bool due = sweeping || reading || applier->events_missed ||
 		   (logged && applier->commit.state == COMMIT_READY);
+	int r = 0;
 
 	if (!room)
 		fds[PLANNER].events &= ~POLLIN;
 	poll_until(fds, COUNT, due ? 0 : clock_monotonic() + SECOND);
 	if (fds[EVENTS].revents || applier->events_missed)
 		monitor_read(applier);
-
-	int r = fds[PLANNER].revents & ~POLLOUT
-			? channel_dispatch(planner, applier_dispatch_planner, applier)
-			: 0;
+	if (fds[PLANNER].revents & ~POLLOUT)
+		r = channel_dispatch(planner, applier_dispatch_planner, applier);
 	if (r == 0)
 		commit_try(applier);
-	if (r == 0 && !(fds[PLANNER].revents & POLLIN)) {
-		if (reading)
-			readback_step(applier);
-		if (sweeping)
-			sweep_step(applier);
-	}
+	if (reading && !(fds[PLANNER].revents & POLLIN))
+		readback_step(applier);
+	if (sweeping && !(fds[PLANNER].revents & POLLIN))
+		sweep_step(applier);
 	if (applier->disturbance != DISTURBED_NOT && room) {
 		wire_put_u8(channel_begin(planner, MSG_DISTURBED), applier->disturbance);
 		channel_end(planner);
@@ -115,27 +112,30 @@ static int turn(struct applier *applier)
 	}
 	if (r < 0 || (r = channel_flush(planner)) < 0)
 		drop_planner(applier, r);
-	return fds[SUPERVISOR].revents ? channel_dispatch(&applier->supervisor,
-							  applier_dispatch_supervisor, applier)
-				       : 0;
+	if (!fds[SUPERVISOR].revents)
+		return 0;
+	return channel_dispatch(&applier->supervisor, applier_dispatch_supervisor, applier);
 }
 
 int main(int argc, char **argv)
 {
-	static struct applier applier = { .planner.fd = -1 };
+	static struct applier applier = { .planner.fd = -1,
+					  .readback.logged = { "elements", ",\"elements\":[" } };
+	const char *given[ARGS] = { NULL };
 
 	worker_begin(ROLE_APPLIER, 1U << CAP_NET_ADMIN);
-	struct arguments arguments = setup_arguments(&applier, argc, argv);
+	setup_arguments(&applier, argc, argv, given);
 	setup_kernel(&applier);
 
-	int r = arguments.cleanup ? takeover_cleanup(&applier) : survey_nftables(&applier.findings);
+	int r = given[ARG_CLEANUP] ? takeover_cleanup(&applier)
+				   : survey_nftables(&applier.findings);
 	if (r < 0)
-		log_fatal(r, arguments.cleanup ? "cannot remove the tables"
-					       : "cannot read the ruleset");
-	if (arguments.cleanup)
+		log_fatal(r, "cannot %s the ruleset", given[ARG_CLEANUP] ? "clean" : "read");
+	if (given[ARG_CLEANUP])
 		return 0;
 	applier.notify = notify_open();
-	worker_join(&applier.supervisor, setup_supervisor(&applier, &arguments), &applier.settings);
+	r = setup_supervisor(&applier, given[ARG_LISTEN], given[ARG_PEER]);
+	worker_join(&applier.supervisor, r, &applier.settings);
 	r = applier_confine(applier.events);
 	if (r < 0)
 		log_fatal(r, "cannot confine itself");

@@ -7,11 +7,10 @@
 
 int monitor_listen(const struct applier *applier, bool listen)
 {
-	int group = NFNLGRP_NFTABLES,
-	    option = listen ? NETLINK_ADD_MEMBERSHIP : NETLINK_DROP_MEMBERSHIP;
+	int option = listen ? NETLINK_ADD_MEMBERSHIP : NETLINK_DROP_MEMBERSHIP;
+	int group = NFNLGRP_NFTABLES;
 
-	return setsockopt(applier->events, SOL_NETLINK, option, &group, sizeof(group)) < 0 ? -errno
-											   : 0;
+	return setsockopt(applier->events, SOL_NETLINK, option, &group, sizeof(group)) ? -errno : 0;
 }
 
 static void disturb(struct applier *applier, enum disturbance disturbance)
@@ -30,14 +29,12 @@ static void judge_event(void *context, const struct nlmsghdr *message)
 
 	struct attributes all = netlink_attributes(message);
 	const char *table = netlink_string(all.at[NFTA_TABLE_NAME]);
+	const char *chain = netlink_string(all.at[NFTA_RULE_CHAIN]);
+	uint8_t verb = NFNL_MSG_TYPE(message->nlmsg_type);
 	if (text_equal(table, TABLE))
-		disturb(applier, message->nlmsg_type == NFTABLES(NFT_MSG_DELTABLE)
-					 ? DISTURBED_GONE
-					 : DISTURBED_CHANGED);
-	if (!applier->taken_over || applier->rival_reported ||
-	    message->nlmsg_type != NFTABLES(NFT_MSG_NEWRULE) ||
-	    !(text_equal(table, "kube-proxy") ||
-	      text_equal(netlink_string(all.at[NFTA_RULE_CHAIN]), "KUBE-SERVICES")))
+		disturb(applier, verb == NFT_MSG_DELTABLE ? DISTURBED_GONE : DISTURBED_CHANGED);
+	if (!applier->taken_over || applier->rival_reported || verb != NFT_MSG_NEWRULE ||
+	    !(text_equal(table, "kube-proxy") || text_equal(chain, "KUBE-SERVICES")))
 		return;
 
 	size_t known = applier->findings.size;
@@ -64,28 +61,17 @@ void monitor_read(struct applier *applier)
 	for (int i = 0, r = 1; i < DATAGRAMS_AT_ONCE && r != 0; i++) {
 		r = netlink_step(applier->events, judge_event, applier);
 		applier->events_missed |= r < 0;
-		/* The kernel reports an overflow once, and drops events until the queue is empty.
-		 */
+		/* An overflow is reported once, but events are lost until the queue is empty. */
 		if (applier->events_missed && (r <= 0 || i == 0))
 			doubt(applier, applier->marker.epoch);
 		applier->events_missed &= r != 0;
 	}
 }
 
-static void take_number(void *number, const struct nlmsghdr *message)
-{
-	*(uint32_t *)number = netlink_number(netlink_attributes(message).at[NFTA_GEN_ID]);
-}
-
 /* The kernel's count of everyone's commits. */
-static uint32_t count_commits(struct applier *applier)
+static uint32_t count_commits(const struct applier *applier)
 {
-	struct buffer request = { 0 };
-	uint32_t number = 0;
-
-	netlink_put_named(&request, NFT_MSG_GETGEN, NFPROTO_UNSPEC, 0, NULL, NULL);
-	netlink_exchange(applier->netlink, &request, take_number, &number);
-	return number;
+	return netlink_ask(applier->netlink, NFT_MSG_GETGEN, 0, NULL, NULL, NFTA_GEN_ID);
 }
 
 int monitor_commit(struct applier *applier, struct batch *batch)

@@ -9,11 +9,6 @@
 	"layout=%" PRIu32 " epoch=%016" PRIx64 " generation=%" PRIu64 " digest=%016" PRIx64
 #define PROBE_RUN 64 /* The replies to one request must fit the socket's buffer. */
 
-struct visit {
-	struct applier *applier;
-	struct element set;
-};
-
 void readback_put_marker(struct batch *batch, enum family family, uint8_t verb,
 			 const struct marker *marker)
 {
@@ -35,25 +30,20 @@ static void parse_marker(void *context, const struct entry *entry)
 		*marker = (struct marker){ .layout = LAYOUT_UNKNOWN };
 }
 
-static void take_marker(void *marker, const struct nlmsghdr *message)
-{
-	entries_visit(message, parse_marker, marker);
-}
-
 struct marker readback_marker(struct applier *applier)
 {
 	struct marker agreed = { 0 };
 	bool first = true;
 
 	FOR_EACH_FAMILY(family) {
-		struct buffer request = { 0 };
 		struct marker marker = { 0 };
 
 		if (!applier->settings.families[family])
 			continue;
-		netlink_put_named(&request, NFT_MSG_GETSETELEM, netlink_family(family), NLM_F_DUMP,
-				  TABLE, MARKER_SET);
-		netlink_exchange(applier->netlink, &request, take_marker, &marker);
+		entries_request(applier->netlink, family, MARKER_SET);
+		while (netlink_step(applier->netlink, entries_visit,
+				    &(struct visitor){ parse_marker, &marker }) != 0)
+			continue;
 		if (marker.layout && marker.layout != LAYOUT_VERSION)
 			return marker;
 		if (!first && (marker.epoch != agreed.epoch || marker.number != agreed.number))
@@ -80,68 +70,40 @@ void readback_inspect(struct applier *applier, bool elements_follow)
 		     elements_follow ? "true" : "false");
 }
 
-static void forward_entry(void *context, const struct entry *entry)
+static void forward(void *context, const struct entry *entry)
 {
-	struct visit *visit = context;
-	struct applier *applier = visit->applier;
-	struct element element = visit->set;
-	char item[sizeof(struct element_text) + 2];
+	struct applier *applier = context;
+	struct element element = applier->readback.set;
 
 	if (!entry_to_element(entry, &element)) {
 		applier->readback.alien = true;
 		return;
 	}
-	element_put(&applier->planner.out, &element);
-	if (applier->audit.level == AUDIT_FULL && !applier->readback.for_comparison) {
-		snprintf(item, sizeof(item), "\"%s\"", element_format(&element).text);
-		audit_stream(&applier->audit, &applier->readback.logged, "elements",
-			     ",\"elements\":[", item);
-	}
-}
-
-static void forward(void *context, const struct nlmsghdr *message)
-{
-	struct visit *visit = context;
-
-	channel_begin(&visit->applier->planner, MSG_ELEMENTS);
-	entries_visit(message, forward_entry, visit);
-	channel_end(&visit->applier->planner);
-}
-
-/* Starts the dump of the last set in the list, or ends the read-back. */
-static void dump_next(struct applier *applier)
-{
-	struct readback *readback = &applier->readback;
-	size_t left = BUFFER_COUNT(&readback->sets, struct element);
-	struct buffer request = { 0 };
-
-	readback->active = left > 0;
-	if (readback->active) {
-		const struct element *set =
-			&BUFFER_ITEMS(&readback->sets, struct element)[left - 1];
-
-		netlink_put_named(&request, NFT_MSG_GETSETELEM,
-				  netlink_family(set->frontend.ip.family), NLM_F_DUMP, TABLE,
-				  element_set_name(set).text);
-		readback->alien |= netlink_send(readback->netlink, &request) < 0;
-		return;
-	}
-	audit_stream(&applier->audit, &readback->logged, "elements", ",\"elements\":[", NULL);
-	wire_put_u8(channel_begin(&applier->planner, MSG_READ_END), readback->alien);
+	element_put(channel_begin(&applier->planner, MSG_ELEMENTS), &element);
 	channel_end(&applier->planner);
-	readback->alien = false;
+	if (!applier->readback.for_comparison)
+		audit_element(&applier->audit, &applier->readback.logged, "", &element);
 }
 
 void readback_step(struct applier *applier)
 {
 	struct readback *readback = &applier->readback;
-	size_t last = BUFFER_COUNT(&readback->sets, struct element) - 1;
-	struct visit visit = { applier, BUFFER_ITEMS(&readback->sets, struct element)[last] };
+	struct element *set = &readback->set;
 
-	if (netlink_step(readback->netlink, forward, &visit) != 0)
+	if (netlink_step(readback->netlink, entries_visit, &(struct visitor){ forward, applier }))
 		return;
-	readback->sets.size -= sizeof(struct element);
-	dump_next(applier);
+	readback->active = readback->sets.size > 0;
+	if (readback->active) {
+		readback->sets.size -= sizeof(*set);
+		memcpy(set, readback->sets.data + readback->sets.size, sizeof(*set));
+		entries_request(readback->netlink, set->frontend.ip.family,
+				element_set_name(set).text);
+		return;
+	}
+	audit_item(&applier->audit, &readback->logged, NULL);
+	wire_put_u8(channel_begin(&applier->planner, MSG_READ_END), readback->alien);
+	channel_end(&applier->planner);
+	readback->alien = false;
 }
 
 static void start(struct applier *applier, enum read_scope scope)
@@ -155,9 +117,9 @@ static void start(struct applier *applier, enum read_scope scope)
 		CLEANUP(buffer_done) struct buffer present = { 0 };
 
 		if (applier->settings.families[family])
-			sets_list(applier->netlink, NFT_MSG_GETSET, family, &present);
-		for (size_t i = 0; i < BUFFER_COUNT(&present, struct listed); i++) {
-			const struct listed *listed = &BUFFER_ITEMS(&present, struct listed)[i];
+			netlink_list(applier->netlink, NFT_MSG_GETSET, netlink_family(family),
+				     TABLE, &present);
+		BUFFER_FOR_EACH(struct listed, listed, &present) {
 			struct element set;
 
 			if (element_from_set_name(listed->name, &set) < 0)
@@ -180,26 +142,28 @@ static void start(struct applier *applier, enum read_scope scope)
 /* Reads a front end's slots by key up to the first empty one. Unlike a dump, this is linear. */
 static void probe(struct applier *applier, const struct element *size)
 {
-	struct visit visit = { applier, { size->frontend, SET_ENDPOINTS, size->local } };
-	struct element slot = visit.set;
+	struct element slot = { size->frontend, SET_ENDPOINTS, size->local };
+	struct visitor visitor = { forward, applier };
 
+	applier->readback.set = slot;
 	for (int r = 0; r == 0 && slot.number < size->number;) {
 		struct batch request = { 0 };
 
 		do
 			batch_put_element(&request, NFT_MSG_GETSETELEM, &slot);
 		while (++slot.number < size->number && slot.number % PROBE_RUN);
-		r = netlink_exchange(applier->readback.netlink, &request.bytes, forward, &visit);
+		r = netlink_exchange(applier->readback.netlink, &request.bytes, entries_visit,
+				     &visitor);
 	}
 }
 
 int readback_handle(struct applier *applier, struct message *message)
 {
 	struct wire_reader *in = &message->in;
+	size_t slots = 0;
 
 	if (applier->readback.active)
 		return -EPROTO;
-	wire_require(in, in->left <= DATAGRAM_SIZE);
 	if (message->type == MSG_READ) {
 		enum read_scope scope = wire_get_enum(in, READ_SCOPES);
 
@@ -209,11 +173,10 @@ int readback_handle(struct applier *applier, struct message *message)
 	while (message->type == MSG_PROBE && wire_more(in)) {
 		struct element size = element_get(in);
 
-		wire_require(in, size.set == SET_SIZE && channel_backlog(&applier->planner) <
-								 16 * MESSAGE_SIZE_MAX);
+		wire_require(in, size.set == SET_SIZE && (slots += size.number) <= 2 * SLOTS_MAX);
 		if (!in->failed)
 			probe(applier, &size);
 	}
-	dump_next(applier);
+	readback_step(applier);
 	return wire_end(in);
 }

@@ -1,6 +1,5 @@
 #include "applier/rule.h"
 
-#include <libnftnl/chain.h>
 #include <libnftnl/expr.h>
 #include <libnftnl/rule.h>
 #include <linux/netfilter/nf_conntrack_tuple_common.h>
@@ -55,6 +54,12 @@ static void load_original(struct rule_writer *out, uint32_t at, int key)
 /* Loads a field into the registers from at. Returns the next free one. */
 static uint32_t load(struct rule_writer *out, enum field field, uint32_t at)
 {
+	static const uint8_t keys[] = {
+		[PROTOCOL] = NFT_META_L4PROTO,	[MARK] = NFT_META_MARK,
+		[INTERFACE] = NFT_META_IIFNAME, [CT_STATE] = NFT_CT_STATE,
+		[CT_STATUS] = NFT_CT_STATUS,	[SOURCE_TYPE] = NFTA_FIB_F_SADDR,
+		[DADDR_TYPE] = NFTA_FIB_F_DADDR
+	};
 	size_t size = family_size(out->family);
 	bool v4 = out->family == FAMILY_V4;
 
@@ -82,22 +87,17 @@ static uint32_t load(struct rule_writer *out, enum field field, uint32_t at)
 		ADD(out, "numgen", NFTNL_EXPR_NG_DREG, at, NFTNL_EXPR_NG_MODULUS, out->slots,
 		    NFTNL_EXPR_NG_TYPE, NFT_NG_RANDOM);
 		break;
-	case CT_STATE:
-	case CT_STATUS:
-		ADD(out, "ct", NFTNL_EXPR_CT_DREG, at, NFTNL_EXPR_CT_KEY,
-		    field == CT_STATE ? NFT_CT_STATE : NFT_CT_STATUS);
-		break;
 	case SOURCE_TYPE:
 	case DADDR_TYPE:
-		ADD(out, "fib", NFTNL_EXPR_FIB_DREG, at, NFTNL_EXPR_FIB_RESULT,
-		    NFT_FIB_RESULT_ADDRTYPE, NFTNL_EXPR_FIB_FLAGS,
-		    field == SOURCE_TYPE ? NFTA_FIB_F_SADDR : NFTA_FIB_F_DADDR);
+		ADD(out, "fib", NFTNL_EXPR_FIB_DREG, at, NFTNL_EXPR_FIB_FLAGS, keys[field],
+		    NFTNL_EXPR_FIB_RESULT, NFT_FIB_RESULT_ADDRTYPE);
+		break;
+	case CT_STATE:
+	case CT_STATUS:
+		ADD(out, "ct", NFTNL_EXPR_CT_DREG, at, NFTNL_EXPR_CT_KEY, keys[field]);
 		break;
 	default:
-		ADD(out, "meta", NFTNL_EXPR_META_DREG, at, NFTNL_EXPR_META_KEY,
-		    field == PROTOCOL ? NFT_META_L4PROTO
-		    : field == MARK   ? NFT_META_MARK
-				      : NFT_META_IIFNAME);
+		ADD(out, "meta", NFTNL_EXPR_META_DREG, at, NFTNL_EXPR_META_KEY, keys[field]);
 	}
 	return at + 1;
 }
@@ -111,24 +111,21 @@ static uint32_t load_key(struct rule_writer *out, const enum field *key, uint32_
 
 void rule_chain(struct rule_writer *out, const char *name, const char *type, int hook, int priority)
 {
-	struct nftnl_chain *chain = must_exist(nftnl_chain_alloc());
-	struct nlmsghdr *message =
-		netlink_begin(batch_bytes(out->batch), NFTABLES(NFT_MSG_NEWCHAIN),
-			      netlink_family(out->family), NLM_F_CREATE);
+	struct nlmsghdr *message = batch_open(out->batch, NFT_MSG_NEWCHAIN, out->family, 0);
 
 	text_copy(out->chain.text, sizeof(out->chain.text), name);
 	BUFFER_PUSH(&out->chains, out->chain);
-	mnl_attr_put_strz(message, NFTA_CHAIN_TABLE, TABLE);
 	mnl_attr_put_strz(message, NFTA_CHAIN_NAME, name);
 	if (type) {
+		struct nlattr *nest = mnl_attr_nest_start(message, NFTA_CHAIN_HOOK);
+
+		mnl_attr_put_u32(message, NFTA_HOOK_HOOKNUM, htonl(hook));
+		mnl_attr_put_u32(message, NFTA_HOOK_PRIORITY, htonl(priority));
+		mnl_attr_nest_end(message, nest);
+		mnl_attr_put_u32(message, NFTA_CHAIN_POLICY, htonl(NF_ACCEPT));
 		mnl_attr_put_strz(message, NFTA_CHAIN_TYPE, type);
-		nftnl_chain_set_u32(chain, NFTNL_CHAIN_HOOKNUM, hook);
-		nftnl_chain_set_s32(chain, NFTNL_CHAIN_PRIO, priority);
-		nftnl_chain_set_u32(chain, NFTNL_CHAIN_POLICY, NF_ACCEPT);
 	}
-	nftnl_chain_nlmsg_build_payload(message, chain);
 	netlink_end(&out->batch->bytes, message);
-	nftnl_chain_free(chain);
 }
 
 void rule_lookup(struct rule_writer *out, const enum field *key, const char *set, bool member)
@@ -165,10 +162,8 @@ void rule_mark(struct rule_writer *out, uint32_t keep, uint32_t flip)
 void rule_end(struct rule_writer *out)
 {
 	struct nlmsghdr *message =
-		netlink_begin(batch_bytes(out->batch), NFTABLES(NFT_MSG_NEWRULE),
-			      netlink_family(out->family), NLM_F_CREATE | NLM_F_APPEND);
+		batch_open(out->batch, NFT_MSG_NEWRULE, out->family, NLM_F_APPEND);
 
-	mnl_attr_put_strz(message, NFTA_RULE_TABLE, TABLE);
 	mnl_attr_put_strz(message, NFTA_RULE_CHAIN, out->chain.text);
 	nftnl_rule_nlmsg_build_payload(message, out->rule);
 	netlink_end(&out->batch->bytes, message);

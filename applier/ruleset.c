@@ -1,6 +1,5 @@
 #include "applier/ruleset.h"
 
-#include <arpa/inet.h>
 #include <linux/netfilter/nf_conntrack_common.h>
 #include <linux/rtnetlink.h>
 #include <stdio.h>
@@ -10,8 +9,6 @@
 
 #define STATE_NEW NF_CT_STATE_BIT(IP_CT_NEW)
 #define DRAWS 8 /* A draw hits over half the time, so eight leave under 0.4% to the lower half. */
-
-static const uint8_t protocols[] = { IPPROTO_TCP, IPPROTO_UDP, IPPROTO_SCTP };
 
 /* "[nodeport-][local-]BASE[-SIZE]". Sets are shared by both lanes, so theirs have no lane. */
 static struct element_text name(bool nodeport, bool local, const char *base, uint32_t size)
@@ -90,7 +87,7 @@ static void write_pick(struct rule_writer *out, bool local)
 	/* FRONTEND @sticky dnat to FRONTEND . ip saddr map @pins */
 	chain(out, local, "pick", 0);
 	if_in(out, "sticky");
-	rule_dnat(out, KEY(FRONTEND, SADDR), sets_pins_name(local));
+	rule_dnat(out, KEY(FRONTEND, SADDR), PINS(local));
 	for (uint32_t size = 1; size <= SLOTS_MAX; size *= 2) {
 		/* FRONTEND @size-N jump pick-N */
 		if_in(out, name(false, local, "size", size).text);
@@ -147,7 +144,7 @@ static void write_remember(struct rule_writer *out, const struct family_layout *
 {
 	rule_chain(out, "remember", NULL, 0, 0);
 	for (size_t t = 0; t < layout->timeout_count; t++)
-		for (size_t i = 0; i < 4 * ARRAY_SIZE(protocols); i++) {
+		for (size_t i = 0; i < 4 * PROTOCOL_COUNT; i++) {
 			bool local = i & 1;
 
 			out->nodeport = i & 2;
@@ -155,7 +152,7 @@ static void write_remember(struct rule_writer *out, const struct family_layout *
 			rule_compare(out, DPORT, NFT_CMP_NEQ, &(uint16_t){ 0 }, 2);
 			rule_lookup(out, KEY(CT_FRONTEND, DADDR, DPORT),
 				    name(false, local, "pinnable", layout->timeouts[t]).text, true);
-			rule_pin(out, sets_pins_name(local), layout->timeouts[t]);
+			rule_pin(out, PINS(local), layout->timeouts[t]);
 		}
 	out->nodeport = false;
 }
@@ -213,7 +210,7 @@ static void write_hooks(struct rule_writer *out, const struct layout *layout,
 
 	/* ip daddr . tcp dport . ip saddr @allowed-tcp return; drop */
 	rule_chain(out, "firewall", NULL, 0, 0);
-	for (size_t i = 0; i < ARRAY_SIZE(protocols); i++) {
+	for (size_t i = 0; i < PROTOCOL_COUNT; i++) {
 		struct element allowed = { .frontend.protocol = protocols[i], .set = SET_ALLOWED };
 
 		rule_compare(out, PROTOCOL, NFT_CMP_EQ, &protocols[i], 1);
@@ -279,16 +276,14 @@ static void delete_foreign_chains(struct rule_writer *out, int netlink)
 {
 	CLEANUP(buffer_done) struct buffer present = { 0 };
 
-	sets_list(netlink, NFT_MSG_GETCHAIN, out->family, &present);
-	for (size_t i = 0; i < BUFFER_COUNT(&present, struct listed); i++) {
-		const char *found = BUFFER_ITEMS(&present, struct listed)[i].name;
+	netlink_list(netlink, NFT_MSG_GETCHAIN, netlink_family(out->family), TABLE, &present);
+	BUFFER_FOR_EACH(struct listed, found, &present) {
 		bool known = false;
 
-		for (size_t k = 0; k < BUFFER_COUNT(&out->chains, struct element_text); k++)
-			known |= text_equal(
-				found, BUFFER_ITEMS(&out->chains, struct element_text)[k].text);
+		BUFFER_FOR_EACH(struct element_text, written, &out->chains)
+			known |= text_equal(found->name, written->text);
 		if (!known)
-			batch_put_named(out->batch, NFT_MSG_DELCHAIN, out->family, found);
+			batch_put_named(out->batch, NFT_MSG_DELCHAIN, out->family, found->name);
 	}
 }
 

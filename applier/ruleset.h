@@ -6,16 +6,8 @@
 #include "common/limit.h"
 
 #define MARKER_SET "generation"
+#define PINS(local) ((local) ? "local-pins" : "pins")
 
-/* A set or a chain that the kernel has now. */
-struct listed {
-	char name[NFT_NAME_MAXLEN];
-	uint32_t capacity;
-};
-
-/* Appends what Sluice's table has of NFT_MSG_GETSET or NFT_MSG_GETCHAIN to an array of those. */
-void sets_list(int netlink, uint8_t verb, enum family family, struct buffer *ret);
-const char *sets_pins_name(bool local);
 /* Deletes the sets that the layout has no use for, and adds those that may be missing. */
 void sets_write(struct batch *batch, int netlink, enum family family, enum rules rules,
 		const struct family_layout *layout);

@@ -1,14 +1,13 @@
-#include "applier/setup.h"
-
-#include <arpa/inet.h>
+/* setup.c: all that the applier does before it is confined. */
 #include <getopt.h>
 #include <linux/netfilter/nfnetlink_log.h>
 #include <pwd.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
+#include "applier/applier.h"
+#include "common/json.h"
 #include "common/log.h"
 #include "common/notify.h"
 #include "common/worker.h"
@@ -17,64 +16,41 @@
 #define EVENTS_QUEUE (8 * 1024 * 1024)
 #define LOCK_GROUP 64711
 
-struct arguments setup_arguments(struct applier *applier, int argc, char **argv)
+void setup_arguments(struct applier *applier, int argc, char **argv, const char *ret[ARGS])
 {
 	static const char *const levels[] = { "summary", "changes", "full" };
-	static const struct option options[] = {
-		{ "audit", required_argument, NULL, 'a' },
-		{ "audit-strict", no_argument, NULL, 's' },
-		{ "allowed-cidrs", required_argument, NULL, 'c' },
-		{ "protected-ports", required_argument, NULL, 'p' },
-		{ "listen", required_argument, NULL, 'l' },
-		{ "peer", required_argument, NULL, 'u' },
-		{ "cleanup", no_argument, NULL, 'x' },
-		{ 0 },
+	static const struct option options[ARGS + 1] = {
+		{ "audit", 1 },		{ "audit-strict" },
+		{ "allowed-cidrs", 1 }, { "protected-ports", 1 },
+		{ "listen", 1 },	{ "peer", 1 },
+		{ "cleanup" }
 	};
-	CLEANUP(buffer_done) struct buffer why = { 0 };
+	CLEANUP(buffer_done) struct buffer text = { 0 };
 	struct audit *audit = &applier->audit;
-	struct arguments arguments = { 0 };
-	const char *level = "changes", *cidrs = "", *ports = "";
+	int r, index;
 
-	for (int option;
-	     (option = getopt_long(argc, argv, "", options, NULL)) != -1 || optind < argc;) {
-		if (option == '?' || option == -1)
-			log_fatal(0, "wrong arguments; see sluice-applier(8)");
-		if ((option == 'c' && limits_add_cidrs(&applier->limits, optarg, &why) < 0) ||
-		    (option == 'p' && limits_add_ports(&applier->limits, optarg, &why) < 0))
-			log_fatal(0, "%s: %s",
-				  option == 'c' ? "--allowed-cidrs" : "--protected-ports",
-				  buffer_text(&why));
-		level = option == 'a' && *optarg ? optarg : level;
-		cidrs = option == 'c' ? optarg : cidrs;
-		ports = option == 'p' ? optarg : ports;
-		arguments.listen = option == 'l' ? optarg : arguments.listen;
-		arguments.peer = option == 'u' ? optarg : arguments.peer;
-		arguments.cleanup |= option == 'x';
-		audit->strict |= option == 's';
+	while ((r = getopt_long(argc, argv, "", options, &index)) == 0) {
+		ret[index] = optarg ? optarg : "";
+		if ((index == ARG_CIDRS && limits_add_cidrs(&applier->limits, optarg, &text) < 0) ||
+		    (index == ARG_PORTS && limits_add_ports(&applier->limits, optarg, &text) < 0))
+			log_fatal(0, "--%s: %s", options[index].name, buffer_text(&text));
 	}
+	if (r != -1 || optind < argc)
+		log_fatal(0, "wrong arguments; see sluice-applier(8)");
+
+	const char *level = ret[ARG_AUDIT] && *ret[ARG_AUDIT] ? ret[ARG_AUDIT] : "changes";
 	while (!text_equal(level, levels[audit->level]))
 		if (++audit->level == AUDIT_LEVELS)
 			log_fatal(0, "--audit: \"%s\" is not summary, changes or full", level);
-
+	audit->strict = ret[ARG_STRICT];
 	log_stop_blocking(STDOUT_FILENO);
-	buffer_put_json(&why, cidrs);
-	buffer_puts(&why, ",\"protected_ports\":");
-	buffer_put_json(&why, ports);
-	if (!arguments.cleanup)
-		audit_record(
-			audit, "start",
-			",\"version\":\"%s\",\"audit\":\"%s\",\"strict\":%s,\"allowed_cidrs\":%s",
-			SLUICE_VERSION, level, audit->strict ? "true" : "false", buffer_text(&why));
-	return arguments;
-}
-
-static int open_netlink(void)
-{
-	int fd = netlink_open();
-
-	if (fd < 0)
-		log_fatal(fd, "cannot reach netfilter; try 'modprobe nf_tables'");
-	return fd;
+	put_text(&text, "version", SLUICE_VERSION);
+	put_text(&text, "audit", level);
+	put_bool(&text, "strict", audit->strict);
+	put_text(&text, "allowed_cidrs", ret[ARG_CIDRS]);
+	put_text(&text, "protected_ports", ret[ARG_PORTS]);
+	if (!ret[ARG_CLEANUP])
+		audit_record(audit, "start", ",%s", buffer_text(&text));
 }
 
 /* Outside the first user namespace, a buffer cannot be forced past the host's limit. */
@@ -106,13 +82,11 @@ static void take_lock(int fd)
 		int r = netlink_exchange(fd, &request, NULL, NULL);
 		if (r != -EPERM && r != -EBUSY) {
 			if (r < 0)
-				log_warning(r, "cannot rule out a second Sluice; try 'modprobe "
-					       "nfnetlink_log'");
+				log_warning(r, "cannot rule out a second Sluice (nfnetlink_log)");
 			return;
 		}
 		if (tries == 0)
-			log_fatal(0,
-				  "another Sluice is already running on this node; stop it first");
+			log_fatal(0, "another Sluice is already running on this node");
 		usleep(50000); /* A predecessor may be on its way out. */
 	}
 }
@@ -121,21 +95,18 @@ void setup_kernel(struct applier *applier)
 {
 	const char *cap = getenv("SLUICE_SEND_BUFFER");
 	struct sockaddr_nl own = { 0 };
-	struct buffer request = { 0 };
+	int *all[] = { &applier->netlink, &applier->events, &applier->readback.netlink,
+		       &applier->sweep.netlink };
 	socklen_t length = sizeof(own);
 	uint64_t wanted = BATCH_MAX / 2; /* The kernel doubles it. */
 
-	applier->netlink = open_netlink();
-	applier->events = open_netlink();
-	applier->readback.netlink = open_netlink();
-	applier->sweep.netlink = open_netlink();
-	netlink_put_named(&request, NFT_MSG_GETGEN, NFPROTO_UNSPEC, 0, NULL, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
+		if ((*all[i] = netlink_open()) < 0)
+			log_fatal(*all[i], "cannot reach netfilter; try 'modprobe nf_tables'");
 
-	int r = netlink_exchange(applier->netlink, &request, NULL, NULL);
-	if (r < 0)
-		log_fatal(
-			r,
-			"cannot use nftables, which takes CAP_NET_ADMIN and the module nf_tables");
+	int r = (int)netlink_ask(applier->netlink, NFT_MSG_GETGEN, 0, NULL, NULL, 0);
+	if (r < 0 || (r = monitor_listen(applier, true)) < 0)
+		log_fatal(r, "cannot use nftables, which takes CAP_NET_ADMIN and nf_tables");
 	take_lock(applier->netlink);
 	getsockname(applier->netlink, (struct sockaddr *)&own, &length);
 	applier->port = own.nl_pid;
@@ -145,41 +116,27 @@ void setup_kernel(struct applier *applier)
 		grow_buffer(applier->netlink, SO_SNDBUFFORCE, SO_SNDBUF, (int)wanted) - 4096;
 	applier->heard_most =
 		grow_buffer(applier->events, SO_RCVBUFFORCE, SO_RCVBUF, EVENTS_QUEUE / 2) / 16;
-	r = monitor_listen(applier, true);
-	if (r < 0)
-		log_fatal(r, "cannot listen to nftables");
 }
 
-static int listen_at(const char *path)
+int setup_supervisor(const struct applier *applier, const char *path, const char *name)
 {
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-
-	errno = ENAMETOOLONG;
-	if (!text_copy(address.sun_path, sizeof(address.sun_path), path) ||
-	    (unlink(path) < 0 && errno != ENOENT) ||
-	    bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 || chmod(path, 0666) < 0 ||
-	    listen(fd, 4) < 0)
-		log_fatal(-errno, "cannot listen at %s", path);
-	return fd;
-}
-
-int setup_supervisor(const struct applier *applier, const struct arguments *arguments)
-{
+	const struct passwd *user;
 	uint64_t allowed = 0;
 
-	if (!arguments->peer && !arguments->listen)
+	if (!name && !path)
 		return SUPERVISOR_FD;
-	if (arguments->peer && text_to_number(arguments->peer, UINT32_MAX, &allowed) < 0) {
-		const struct passwd *user = getpwnam(arguments->peer);
-
-		if (!user)
-			log_fatal(0, "--peer: there is no user \"%s\"", arguments->peer);
+	if (name && text_to_number(name, UINT32_MAX, &allowed) < 0) {
+		if (!(user = getpwnam(name)))
+			log_fatal(0, "--peer: there is no user \"%s\"", name);
 		allowed = user->pw_uid;
 	}
+	if (path)
+		unlink(path);
 
 	/* Without a path, systemd has passed the listening socket as its first. */
-	CLEANUP(closep) int listener = arguments->listen ? listen_at(arguments->listen) : 3;
+	CLEANUP(closep) int listener = path ? channel_listen_at(path) : 3;
+	if (path && (listener < 0 || chmod(path, 0666) < 0))
+		log_fatal(listener < 0 ? listener : -errno, "cannot listen at %s", path);
 	for (notify_send(applier->notify, "READY=1");; notify_send(applier->notify, "WATCHDOG=1")) {
 		struct ucred peer = { .uid = (uid_t)-1 };
 		socklen_t length = sizeof(peer);

@@ -3,7 +3,6 @@
 
 #include "applier/applier.h"
 
-#define CONNTRACK(message) (NFNL_SUBSYS_CTNETLINK << 8 | (message))
 #define KEPT_MAX (4 * 1024 * 1024)
 #define PASSES_MAX 4 /* Another program's NAT may make a flow again as fast as it is deleted. */
 
@@ -41,22 +40,6 @@ void sweep_spare(struct sweep *sweep, const struct element *element)
 		keep(sweep, element);
 }
 
-/* The destination of a flow's original direction, or the source of its replies. */
-static struct frontend tuple_end(const struct nlattr *tuple, bool source)
-{
-	struct attributes all = netlink_nested(tuple), ips = netlink_nested(all.at[CTA_TUPLE_IP]);
-	struct attributes ports = netlink_nested(all.at[CTA_TUPLE_PROTO]);
-	const struct nlattr *v4 = ips.at[source ? CTA_IP_V4_SRC : CTA_IP_V4_DST];
-	const struct nlattr *ip = v4 ? v4 : ips.at[source ? CTA_IP_V6_SRC : CTA_IP_V6_DST];
-
-	return (struct frontend){
-		ip ? ip_from_bytes(v4 ? FAMILY_V4 : FAMILY_V6, mnl_attr_get_payload(ip))
-		   : (struct ip){ 0 },
-		netlink_number(ports.at[CTA_PROTO_NUM]),
-		netlink_number(ports.at[source ? CTA_PROTO_SRC_PORT : CTA_PROTO_DST_PORT]),
-	};
-}
-
 static bool is_stale(const struct sweep *sweep, struct frontend to, struct frontend reply)
 {
 	bool translated = !ip_equal(&to.ip, &reply.ip) || to.port != reply.port;
@@ -81,11 +64,11 @@ static void judge_flow(void *context, const struct nlmsghdr *message)
 {
 	static const uint16_t identity[] = { CTA_TUPLE_ORIG, CTA_ZONE, CTA_ID };
 	struct attributes all = netlink_attributes(message);
-	struct frontend to = tuple_end(all.at[CTA_TUPLE_ORIG], false);
+	struct frontend to = netlink_tuple_end(all.at[CTA_TUPLE_ORIG], false);
 	struct sweep *sweep = context;
 
 	if (to.protocol != IPPROTO_UDP ||
-	    !is_stale(sweep, to, tuple_end(all.at[CTA_TUPLE_REPLY], true)))
+	    !is_stale(sweep, to, netlink_tuple_end(all.at[CTA_TUPLE_REPLY], true)))
 		return;
 
 	struct nlmsghdr *request =
@@ -107,10 +90,8 @@ static void judge_pin(void *context, const struct entry *entry)
 {
 	struct sweep *sweep = context;
 	enum family family = sweep->map / 2;
-	struct element pin = { .frontend.ip.family = family,
-			       .set = SET_ENDPOINTS,
-			       .local = sweep->map % 2 };
-	struct entry key = { .key = entry->key };
+	struct element pin = { { { family } }, SET_ENDPOINTS, sweep->map % 2 };
+	struct entry again = { entry->key };
 
 	/* A pin reads as a slot would, but for the client's address in the slot's place. */
 	entry_to_element(entry, &pin);
@@ -118,24 +99,19 @@ static void judge_pin(void *context, const struct entry *entry)
 	pin.number = 0;
 
 	const struct kept *kept = find(sweep, pin);
-	uint64_t timeout = kept ? kept->number * UINT64_C(1000) : 0;
-	if (kept ? entry->expiration <= timeout
-		 : sweep->pins != PINS_ALL &&
-			    !find(sweep, (struct element){ pin.frontend, SET_STICKY }))
+	bool named = sweep->pins == PINS_ALL ||
+		     find(sweep, (struct element){ pin.frontend, SET_STICKY });
+	if (kept ? entry->expiration <= kept->number * UINT64_C(1000) : !named)
 		return;
-	batch_put_entry(&sweep->deletions, NFT_MSG_DELSETELEM, family, sets_pins_name(pin.local),
-			&key);
-	if (kept) /* Its Service's timeout has been shortened. */
-		batch_put_entry(
-			&sweep->deletions, NFT_MSG_NEWSETELEM, family, sets_pins_name(pin.local),
-			&(struct entry){ entry->key, .value = entry->value, .timeout = timeout });
+	batch_put_entry(&sweep->deletions, NFT_MSG_DELSETELEM, family, PINS(pin.local), &again);
+	if (kept) { /* Its Service's timeout has been shortened. */
+		again.value = entry->value;
+		again.timeout = kept->number * UINT64_C(1000);
+		batch_put_entry(&sweep->deletions, NFT_MSG_NEWSETELEM, family, PINS(pin.local),
+				&again);
+	}
 	sweep->pins_deleted += !kept;
 	sweep->deleted_in_pass++;
-}
-
-static void judge_pins(void *sweep, const struct nlmsghdr *message)
-{
-	entries_visit(message, judge_pin, sweep);
 }
 
 void sweep_abandon(struct sweep *sweep)
@@ -157,8 +133,7 @@ static void start_pass(struct applier *applier)
 	if (sweep->pins != PINS_NONE && sweep->map < 2 * FAMILY_COUNT) {
 		/* Pins go first, or they would lead a new flow to where the deleted one went. */
 		sweep->stage = SWEEP_PINS;
-		netlink_put_named(&request, NFT_MSG_GETSETELEM, netlink_family(sweep->map / 2),
-				  NLM_F_DUMP, TABLE, sets_pins_name(sweep->map % 2));
+		entries_request(sweep->netlink, sweep->map / 2, PINS(sweep->map % 2));
 	} else if (sweep->flows) {
 		sweep->stage = SWEEP_FLOWS;
 		netlink_end(&request, netlink_begin(&request, CONNTRACK(IPCTNL_MSG_CT_GET),
@@ -182,7 +157,9 @@ void sweep_step(struct applier *applier)
 {
 	struct sweep *sweep = &applier->sweep;
 	bool pins = sweep->stage == SWEEP_PINS;
-	int r = netlink_step(sweep->netlink, pins ? judge_pins : judge_flow, sweep);
+	struct visitor visitor = { judge_pin, sweep };
+	int r = pins ? netlink_step(sweep->netlink, entries_visit, &visitor)
+		     : netlink_step(sweep->netlink, judge_flow, sweep);
 
 	/* A deletion fails if its entry has expired meanwhile. The next pass shows what is left. */
 	if (pins)

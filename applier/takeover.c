@@ -29,27 +29,17 @@ void takeover_put_marker(struct batch *batch, enum family family)
 
 static bool exists(int netlink, enum family family, const char *table, const char *chain)
 {
-	struct buffer request = { 0 };
+	uint8_t verb = chain ? NFT_MSG_GETCHAIN : NFT_MSG_GETTABLE;
 
-	netlink_put_named(&request, chain ? NFT_MSG_GETCHAIN : NFT_MSG_GETTABLE,
-			  netlink_family(family), 0, table, chain);
-	return netlink_exchange(netlink, &request, NULL, NULL) == 0;
-}
-
-static void take_use(void *use, const struct nlmsghdr *message)
-{
-	*(uint64_t *)use = netlink_number(netlink_attributes(message).at[NFTA_TABLE_USE]);
+	return netlink_ask(netlink, verb, netlink_family(family), table, chain, 0) >= 0;
 }
 
 /* Whether kube-proxy's table is there for our marker alone. */
 static bool only_marks(int netlink, enum family family)
 {
-	struct buffer request = { 0 };
-	uint64_t use = 0;
-
-	netlink_put_named(&request, NFT_MSG_GETTABLE, netlink_family(family), 0, RIVAL, NULL);
-	netlink_exchange(netlink, &request, take_use, &use);
-	return use == 1 && exists(netlink, family, RIVAL, CALICO_MARKER);
+	return exists(netlink, family, RIVAL, CALICO_MARKER) &&
+	       netlink_ask(netlink, NFT_MSG_GETTABLE, netlink_family(family), RIVAL, NULL,
+			   NFTA_TABLE_USE) == 1;
 }
 
 void takeover_run(struct applier *applier)
@@ -80,9 +70,7 @@ void takeover_run(struct applier *applier)
 	int r = batch_commit(&batch, applier->netlink);
 	applier->taken_over = r == 0;
 	if (r < 0)
-		log_error(
-			r,
-			"cannot put kube-proxy's rules out of action; run 'kube-proxy --cleanup'");
+		log_error(r, "cannot remove kube-proxy's rules; run 'kube-proxy --cleanup'");
 	else if (removed.size)
 		audit_record(&applier->audit, "takeover", ",\"removed\":[%s]",
 			     buffer_text(&removed));

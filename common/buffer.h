@@ -24,6 +24,12 @@ void buffer_consume(struct buffer *buffer, size_t size);
 #define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->data)
 #define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first two arguments make a declaration */
+#define BUFFER_FOR_EACH(type, item, buffer)                                                        \
+	for (type *item = BUFFER_ITEMS(buffer, type);                                              \
+	     item && item < BUFFER_ITEMS(buffer, type) + BUFFER_COUNT(buffer, type); item++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
 void buffer_puts(struct buffer *buffer, const char *text);
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF(2, 3);
 void buffer_vprintf(struct buffer *buffer, const char *format, va_list arguments) PRINTF(2, 0);

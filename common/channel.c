@@ -2,14 +2,45 @@
 
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #define HEADER_SIZE 5
+#define BACKLOG 16
 
 union fd_space {
 	struct cmsghdr header;
 	char bytes[CMSG_SPACE(CHANNEL_FDS_MAX * sizeof(int))];
 };
+
+static int open_at(const char *path, bool listening)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	const struct sockaddr *plain = (const struct sockaddr *)&address;
+
+	if (!text_copy(address.sun_path, sizeof(address.sun_path), path))
+		return -ENAMETOOLONG;
+
+	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	if (fd >= 0 &&
+	    (listening ? bind(fd, plain, sizeof(address)) == 0 && listen(fd, BACKLOG) == 0
+		       : connect(fd, plain, sizeof(address)) == 0))
+		return fd;
+
+	int error = -errno;
+	closep(&fd);
+	return error;
+}
+
+int channel_listen_at(const char *path)
+{
+	return open_at(path, true);
+}
+
+int channel_connect_to(const char *path)
+{
+	return open_at(path, false);
+}
 
 void channel_open(struct channel *channel, int fd)
 {

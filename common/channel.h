@@ -31,6 +31,10 @@ struct message {
 	struct wire_reader in; /* valid until the next channel_receive() */
 };
 
+/* Return a non-blocking socket that listens at path, or is connected to it, or a negative errno. */
+int channel_listen_at(const char *path);
+int channel_connect_to(const char *path);
+
 /* Takes over fd. The channel must be closed or never used. */
 void channel_open(struct channel *channel, int fd);
 void channel_close(struct channel *channel);

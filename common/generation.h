@@ -8,6 +8,8 @@
 #define LAYOUT_VERSION 1
 #define LAYOUT_UNKNOWN UINT32_MAX
 #define TIMEOUTS_MAX 64
+#define CAUSE_OBJECT_MAX 317 /* a namespace, a slash and a name */
+#define CAUSE_WORD_MAX 63
 #define CAPACITY_MAX (3U << 22)
 
 /* The most bytes that each takes in a transaction, by which the planner splits a generation. */

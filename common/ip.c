@@ -213,24 +213,22 @@ bool cidr_overlaps(const struct cidr *a, const struct cidr *b)
 	return cidr_covers(a, b) || cidr_covers(b, a);
 }
 
-static const struct {
-	uint8_t number;
-	const char *name;
-} protocols[] = { { IPPROTO_TCP, "tcp" }, { IPPROTO_UDP, "udp" }, { IPPROTO_SCTP, "sctp" } };
+const uint8_t protocols[PROTOCOL_COUNT] = { IPPROTO_TCP, IPPROTO_UDP, IPPROTO_SCTP };
+static const char *const protocol_names[PROTOCOL_COUNT] = { "tcp", "udp", "sctp" };
 
 const char *protocol_name(uint8_t protocol)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(protocols); i++)
-		if (protocols[i].number == protocol)
-			return protocols[i].name;
+	for (size_t i = 0; i < PROTOCOL_COUNT; i++)
+		if (protocols[i] == protocol)
+			return protocol_names[i];
 	return NULL;
 }
 
 int protocol_parse(const char *text, uint8_t *ret)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(protocols); i++)
-		if (strcasecmp(protocols[i].name, text) == 0) {
-			*ret = protocols[i].number;
+	for (size_t i = 0; i < PROTOCOL_COUNT; i++)
+		if (strcasecmp(protocol_names[i], text) == 0) {
+			*ret = protocols[i];
 			return 0;
 		}
 	return -EINVAL;

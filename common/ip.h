@@ -55,5 +55,7 @@ bool cidr_covers(const struct cidr *outer, const struct cidr *inner);
 bool cidr_overlaps(const struct cidr *a, const struct cidr *b);
 
 /* TCP, UDP and SCTP by their IP protocol numbers. */
+#define PROTOCOL_COUNT 3
+extern const uint8_t protocols[PROTOCOL_COUNT];
 const char *protocol_name(uint8_t protocol);	    /* "tcp", or NULL for any other protocol */
 int protocol_parse(const char *text, uint8_t *ret); /* in either case; 0 or -EINVAL */

@@ -59,14 +59,15 @@ enum message_type {
 	MSG_HEALTH_ADDRESSES, /* for each family: bool wildcard; then ips to the end (HC-10) */
 
 	/* Planner to applier. See generation.h. */
-	MSG_BEGIN,    /* struct generation */
-	MSG_CAUSES,   /* to the end: u8 enum kind, meta, string the Service that a slice feeds */
-	MSG_CHANGES,  /* to the end: bool add, element */
-	MSG_COMMIT,   /* u64 digest. Answered by MSG_COMMITTED or MSG_REFUSED */
-	MSG_READ,     /* u8 enum read_scope. Answered by MSG_ELEMENTS and MSG_READ_END */
-	MSG_PROBE,    /* to the end: elements of a size set, whose slots to read. Answered alike */
-	MSG_KEEP,     /* to the end: elements that describe the next sweep */
-	MSG_SWEEP,    /* bool flows, u8 enum pin_scope. Answered by MSG_SWEPT */
+	MSG_BEGIN,   /* struct generation */
+	MSG_CAUSES,  /* to the end: u8 enum kind; strings object, resourceVersion, a slice's Service
+		      */
+	MSG_CHANGES, /* to the end: bool add, element */
+	MSG_COMMIT,  /* u64 digest. Answered by MSG_COMMITTED or MSG_REFUSED */
+	MSG_READ,    /* u8 enum read_scope. Answered by MSG_ELEMENTS and MSG_READ_END */
+	MSG_PROBE,   /* to the end: elements of a size set, whose slots to read. Answered alike */
+	MSG_KEEP,    /* to the end: elements that describe the next sweep */
+	MSG_SWEEP,   /* bool flows, u8 enum pin_scope. Answered by MSG_SWEPT */
 	MSG_TAKEOVER, /* no fields: the rules are in, so kube-proxy's may go */
 
 	/* Applier to planner. */

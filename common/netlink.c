@@ -1,6 +1,7 @@
 #include "common/netlink.h"
 
 #include <arpa/inet.h>
+#include <linux/netfilter/nfnetlink_conntrack.h>
 #include <stdalign.h>
 #include <string.h>
 #include <unistd.h>
@@ -146,4 +147,80 @@ uint64_t netlink_number(const struct nlattr *attribute)
 	for (size_t i = 0; attribute && i < mnl_attr_get_payload_len(attribute); i++)
 		number = number << 8 | ((const uint8_t *)mnl_attr_get_payload(attribute))[i];
 	return number;
+}
+
+struct frontend netlink_tuple_end(const struct nlattr *tuple, bool source)
+{
+	struct attributes all = netlink_nested(tuple), ips = netlink_nested(all.at[CTA_TUPLE_IP]);
+	struct attributes ports = netlink_nested(all.at[CTA_TUPLE_PROTO]);
+	const struct nlattr *v4 = ips.at[source ? CTA_IP_V4_SRC : CTA_IP_V4_DST];
+	const struct nlattr *ip = v4 ? v4 : ips.at[source ? CTA_IP_V6_SRC : CTA_IP_V6_DST];
+
+	return (struct frontend){
+		ip ? ip_from_bytes(v4 ? FAMILY_V4 : FAMILY_V6, mnl_attr_get_payload(ip))
+		   : (struct ip){ 0 },
+		netlink_number(ports.at[CTA_PROTO_NUM]),
+		netlink_number(ports.at[source ? CTA_PROTO_SRC_PORT : CTA_PROTO_DST_PORT]),
+	};
+}
+
+static void take_number(void *context, const struct nlmsghdr *message)
+{
+	int64_t *number = context; /* holds the attribute's type until then */
+
+	if (message->nlmsg_type != NLMSG_ERROR)
+		*number = (int64_t)netlink_number(netlink_attributes(message).at[*number]);
+}
+
+int64_t netlink_ask(int fd, uint8_t message, uint8_t family, const char *table, const char *name,
+		    uint16_t attribute)
+{
+	struct buffer request = { 0 };
+	int64_t number = attribute;
+
+	netlink_put_named(&request, message, family, 0, table, name);
+
+	int r = netlink_exchange(fd, &request, take_number, &number);
+	return r < 0 ? r : number;
+}
+
+struct listing {
+	const char *table;
+	struct buffer *items;
+};
+
+static void take_listed(void *context, const struct nlmsghdr *message)
+{
+	const struct listing *listing = context;
+	struct attributes all = netlink_attributes(message);
+	bool set = message->nlmsg_type == NFTABLES(NFT_MSG_NEWSET);
+	const char *table = netlink_string(all.at[NFTA_TABLE_NAME]);
+	const char *name = netlink_string(all.at[set ? NFTA_SET_NAME : NFTA_CHAIN_NAME]);
+	bool rivals = text_equal(table, "kube-proxy") || text_starts_with(name, "KUBE-");
+
+	if (!*name || (listing->table ? !text_equal(table, listing->table) : rivals) ||
+	    (set && netlink_number(all.at[NFTA_SET_FLAGS]) & NFT_SET_ANONYMOUS))
+		return;
+
+	struct listed listed = { ((struct nfgenmsg *)mnl_nlmsg_get_payload(message))->nfgen_family,
+				 .hook = -1 };
+	text_copy(listed.table, sizeof(listed.table), table);
+	text_copy(listed.name, sizeof(listed.name), name);
+	if (set) {
+		listed.capacity = netlink_number(
+			netlink_nested(all.at[NFTA_SET_DESC]).at[NFTA_SET_DESC_SIZE]);
+	} else if (all.at[NFTA_CHAIN_HOOK]) {
+		listed.hook = (int)netlink_number(
+			netlink_nested(all.at[NFTA_CHAIN_HOOK]).at[NFTA_HOOK_HOOKNUM]);
+		listed.drops = netlink_number(all.at[NFTA_CHAIN_POLICY]) == NF_DROP;
+	}
+	BUFFER_PUSH(listing->items, listed);
+}
+
+int netlink_list(int fd, uint8_t message, uint8_t family, const char *table, struct buffer *ret)
+{
+	struct buffer request = { 0 };
+
+	netlink_put_named(&request, message, family, NLM_F_DUMP, table, NULL);
+	return netlink_exchange(fd, &request, take_listed, &(struct listing){ table, ret });
 }

@@ -10,16 +10,25 @@
 #include <linux/netfilter/nf_tables.h>
 #include <linux/netfilter/nfnetlink.h>
 
-#include "common/buffer.h"
-#include "common/ip.h"
+#include "common/element.h"
 
 #define NFTABLES(message) (NFNL_SUBSYS_NFTABLES << 8 | (message))
+#define CONNTRACK(message) (NFNL_SUBSYS_CTNETLINK << 8 | (message))
 #define NETLINK_MESSAGE_MAX 8192
 #define NETLINK_ATTRIBUTES 32
 
 /* A message's or a nest's attributes, by type. */
 struct attributes {
 	const struct nlattr *at[NETLINK_ATTRIBUTES];
+};
+
+/* A chain, or a set that has a name of its own. */
+struct listed {
+	uint8_t family;
+	char table[NFT_NAME_MAXLEN], name[NFT_NAME_MAXLEN];
+	int hook;	   /* -1 unless it is a base chain */
+	bool drops;	   /* by its policy */
+	uint32_t capacity; /* a set's declared size */
 };
 
 typedef void netlink_handler(void *context, const struct nlmsghdr *message);
@@ -46,6 +55,19 @@ int netlink_send(int fd, struct buffer *request);
 int netlink_step(int fd, netlink_handler *handle, void *context);
 /* Sends a request and takes all of its answer. Returns 0 or the first error. */
 int netlink_exchange(int fd, struct buffer *request, netlink_handler *handle, void *context);
+
+/* Asks for one thing, as netlink_put_named() names it. Returns a number of the answer, or an error.
+ */
+int64_t netlink_ask(int fd, uint8_t message, uint8_t family, const char *table, const char *name,
+		    uint16_t attribute);
+/*
+ * Appends to an array of struct listed the answer to NFT_MSG_GETCHAIN or NFT_MSG_GETSET, for one
+ * table, or with NULL for all less kube-proxy's many chains. Returns 0 or the first error.
+ */
+int netlink_list(int fd, uint8_t message, uint8_t family, const char *table, struct buffer *ret);
+
+/* The source or the destination of a conntrack entry's CTA_TUPLE_ORIG or CTA_TUPLE_REPLY. */
+struct frontend netlink_tuple_end(const struct nlattr *tuple, bool source);
 
 /* A missing nest has no attributes; a missing string is ""; a missing number is 0. */
 struct attributes netlink_attributes(const struct nlmsghdr *message);

@@ -11,11 +11,7 @@
 #define FINDINGS_SIZE_MAX (32 * 1024)
 
 struct chain {
-	uint8_t family;
-	bool is_base, filters_services; /* the latter: on the forward or the input hook */
-	bool drops;			/* by its policy, or by its last rule */
-	const char *hook;
-	char table[NFT_NAME_MAXLEN], name[NFT_NAME_MAXLEN];
+	struct listed listed; /* its drops also says what its last rule does */
 	struct buffer *findings;
 };
 
@@ -27,37 +23,11 @@ static bool starts_with_any(const char *text, const char *const *prefixes)
 	return false;
 }
 
-static void note_chain(void *context, const struct nlmsghdr *message)
-{
-	struct attributes all = netlink_attributes(message);
-	const struct nlattr *hook = netlink_nested(all.at[NFTA_CHAIN_HOOK]).at[NFTA_HOOK_HOOKNUM];
-	const char *table = netlink_string(all.at[NFTA_CHAIN_TABLE]);
-	const char *name = netlink_string(all.at[NFTA_CHAIN_NAME]);
-	uint64_t number = netlink_number(hook);
-	struct chain chain = {
-		.family = ((struct nfgenmsg *)mnl_nlmsg_get_payload(message))->nfgen_family,
-		.is_base = hook,
-		.filters_services =
-			hook && (number == NF_INET_FORWARD || number == NF_INET_LOCAL_IN),
-		.drops = hook && netlink_number(all.at[NFTA_CHAIN_POLICY]) == NF_DROP,
-		.hook = number == NF_INET_FORWARD ? "forward" : "input",
-	};
-
-	if (!*name || text_equal(table, "sluice") || text_equal(table, "kube-proxy") ||
-	    text_starts_with(name, "KUBE-") ||
-	    (chain.family != NFPROTO_IPV4 && chain.family != NFPROTO_IPV6 &&
-	     chain.family != NFPROTO_INET))
-		return;
-	text_copy(chain.table, sizeof(chain.table), table);
-	text_copy(chain.name, sizeof(chain.name), name);
-	BUFFER_PUSH(context, chain);
-}
-
 static const char *nft_family(const struct chain *chain)
 {
-	return chain->family == NFPROTO_IPV4   ? "ip"
-	       : chain->family == NFPROTO_IPV6 ? "ip6"
-					       : "inet";
+	return chain->listed.family == NFPROTO_IPV4   ? "ip"
+	       : chain->listed.family == NFPROTO_IPV6 ? "ip6"
+						      : "inet";
 }
 
 static void judge_jump(const struct chain *chain, const char *target)
@@ -76,7 +46,7 @@ static void judge_jump(const struct chain *chain, const char *target)
 					       NULL };
 
 	if (!text_starts_with(target, "KUBE-") || starts_with_any(target, others) ||
-	    (chain->is_base && starts_with_any(target, entries)) ||
+	    (chain->listed.hook >= 0 && starts_with_any(target, entries)) ||
 	    chain->findings->size > FINDINGS_SIZE_MAX)
 		return;
 	finding_add(
@@ -84,7 +54,7 @@ static void judge_jump(const struct chain *chain, const char *target)
 		"have the rule's owner stop using kube-proxy's chains; in place of "
 		"KUBE-MARK-MASQ it can set the masquerade bit itself (-j MARK --or-mark 0x4000)",
 		"chain %s %s %s jumps to %s, which nothing will create after the next reboot",
-		nft_family(chain), chain->table, chain->name, target);
+		nft_family(chain), chain->listed.table, chain->listed.name, target);
 }
 
 static void judge_rule(void *context, const struct nlmsghdr *message)
@@ -115,34 +85,45 @@ static void judge_rule(void *context, const struct nlmsghdr *message)
 			conditional = true;
 		}
 	}
-	chain->drops |= drops && !conditional;
+	chain->listed.drops |= drops && !conditional;
 }
 
-static int survey_chains(int fd, struct buffer *findings)
+static int survey_chain(int fd, struct chain *chain)
 {
-	CLEANUP(buffer_done) struct buffer request = { 0 }, chains = { 0 };
+	const struct listed *listed = &chain->listed;
+	bool forward = listed->hook == NF_INET_FORWARD;
+	struct buffer request = { 0 };
 
-	netlink_put_named(&request, NFT_MSG_GETCHAIN, NFPROTO_UNSPEC, NLM_F_DUMP, NULL, NULL);
-	int r = netlink_exchange(fd, &request, note_chain, &chains);
-	for (size_t i = 0; r == 0 && i < BUFFER_COUNT(&chains, struct chain); i++) {
-		struct chain *chain = &BUFFER_ITEMS(&chains, struct chain)[i];
+	if (text_equal(listed->table, "sluice") ||
+	    (listed->family != NFPROTO_IPV4 && listed->family != NFPROTO_IPV6 &&
+	     listed->family != NFPROTO_INET))
+		return 0;
+	netlink_put_named(&request, NFT_MSG_GETRULE, listed->family, NLM_F_DUMP, listed->table,
+			  listed->name);
 
-		chain->findings = findings;
-		netlink_put_named(&request, NFT_MSG_GETRULE, chain->family, NLM_F_DUMP,
-				  chain->table, chain->name);
-		r = netlink_exchange(fd, &request, judge_rule, chain);
-		if (!chain->filters_services || !chain->drops || findings->size > FINDINGS_SIZE_MAX)
-			continue;
+	int r = netlink_exchange(fd, &request, judge_rule, chain);
+	if (listed->drops && (forward || listed->hook == NF_INET_LOCAL_IN) &&
+	    chain->findings->size <= FINDINGS_SIZE_MAX)
 		finding_add(
-			findings, FINDING_DEFAULT_DROP,
-			text_equal(chain->hook, "forward")
-				? "accept Service traffic in that firewall, such as with "
+			chain->findings, FINDING_DEFAULT_DROP,
+			forward ? "accept Service traffic in that firewall, such as with "
 				  "'iptables -I FORWARD -m conntrack --ctstate DNAT -j ACCEPT'"
 				: "open the NodePort range and the health port in that firewall",
 			"chain %s %s %s drops by default on the %s hook, and Sluice adds no accept "
 			"rules as kube-proxy's iptables mode did",
-			nft_family(chain), chain->table, chain->name, chain->hook);
-	}
+			nft_family(chain), listed->table, listed->name,
+			forward ? "forward" : "input");
+	return r;
+}
+
+static int survey_chains(int fd, struct buffer *findings)
+{
+	CLEANUP(buffer_done) struct buffer chains = { 0 };
+	int r = netlink_list(fd, NFT_MSG_GETCHAIN, NFPROTO_UNSPEC, NULL, &chains);
+
+	for (size_t i = 0; r == 0 && i < BUFFER_COUNT(&chains, struct listed); i++)
+		r = survey_chain(
+			fd, &(struct chain){ BUFFER_ITEMS(&chains, struct listed)[i], findings });
 	return r;
 }
 

@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -18,23 +17,20 @@ static int connect_to_daemon(struct client *client)
 {
 	const char *given = client->options->values[FLAG_SOCKET];
 	const char *path = given ? given : CONTROL_SOCKET, *advice = "";
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int fd = channel_connect_to(path);
 
-	if (!text_copy(address.sun_path, sizeof(address.sun_path), path))
-		return complain("--socket is too long for a socket's path: %s", path);
-	channel_open(&client->channel,
-		     socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-	if (client->channel.fd >= 0 &&
-	    connect(client->channel.fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+	if (fd >= 0) {
+		channel_open(&client->channel, fd);
 		return 0;
-	if (errno == EACCES)
+	}
+	if (fd == -EACCES)
 		advice = ". Run as root, or as a member of the socket's group";
-	else if ((errno == ENOENT || errno == ECONNREFUSED) &&
+	else if ((fd == -ENOENT || fd == -ECONNREFUSED) &&
 		 client->options->command->groups & TAKES_OFFLINE)
 		advice = ". Is Sluice running? With --manifests or --kubeconfig it need not be";
-	else if (errno == ENOENT || errno == ECONNREFUSED)
+	else if (fd == -ENOENT || fd == -ECONNREFUSED)
 		advice = ". Is Sluice running?";
-	return complain("cannot connect to %s: %s%s", path, error_text(errno), advice);
+	return complain("cannot connect to %s: %s%s", path, error_text(fd), advice);
 }
 
 static int start_dry_run(struct client *client)

@@ -32,13 +32,10 @@ static void note_flow(void *context, const struct nlmsghdr *message)
 		return;
 
 	struct attributes flow = netlink_attributes(message);
-	struct attributes tuple = netlink_nested(flow.at[CTA_TUPLE_ORIG]);
-	uint64_t address = netlink_number(netlink_nested(tuple.at[CTA_TUPLE_IP]).at[CTA_IP_V4_DST]);
-	uint64_t port =
-		netlink_number(netlink_nested(tuple.at[CTA_TUPLE_PROTO]).at[CTA_PROTO_DST_PORT]);
-	if (netlink_number(flow.at[CTA_STATUS]) & IPS_DST_NAT && address >> 24 == LOOPBACK_NET &&
-	    port >= NODEPORT_FIRST && port <= NODEPORT_LAST)
-		evidence->ports[port - NODEPORT_FIRST] = true;
+	struct frontend to = netlink_tuple_end(flow.at[CTA_TUPLE_ORIG], false);
+	if (netlink_number(flow.at[CTA_STATUS]) & IPS_DST_NAT && to.ip.bytes[0] == LOOPBACK_NET &&
+	    to.port >= NODEPORT_FIRST && to.port <= NODEPORT_LAST)
+		evidence->ports[to.port - NODEPORT_FIRST] = true;
 }
 
 static void note_counter(void *context, const struct nlmsghdr *message)

@@ -1,7 +1,7 @@
 /* describe.c: the answer to "sluicectl status". */
 #include <inttypes.h>
 
-#include "planner/json.h"
+#include "common/json.h"
 #include "planner/planner.h"
 
 static void describe_watches(const struct planner *planner, struct buffer *out)

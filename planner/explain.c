@@ -2,7 +2,7 @@
  */
 #include <string.h>
 
-#include "planner/json.h"
+#include "common/json.h"
 #include "planner/planner.h"
 #include "planner/ranges.h"
 

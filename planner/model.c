@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/generation.h"
+
 #define CAUSES_SIZE_MAX (16 * 1024 * 1024)
 
 struct key key_make(const char *space, const char *name)
@@ -79,8 +81,10 @@ static void add_cause(struct model *model, enum kind kind, const struct meta *me
 	if (!model_is_complete(model) && model->causes.size > CAUSES_SIZE_MAX)
 		return;
 	wire_put_u8(&model->causes, kind);
-	meta_put(&model->causes, meta);
-	wire_put_string(&model->causes, service);
+	wire_put_string_cut(&model->causes, key_make(meta->space, meta->name).text,
+			    CAUSE_OBJECT_MAX);
+	wire_put_string_cut(&model->causes, meta->version, CAUSE_WORD_MAX);
+	wire_put_string_cut(&model->causes, service, CAUSE_WORD_MAX);
 	model->changed_services += kind == KIND_SERVICE;
 	model->changed_slices += kind == KIND_SLICE;
 }

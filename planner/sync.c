@@ -144,8 +144,8 @@ static void send_causes(struct sync *sync)
 
 		while (wire_more(&in) && in.next - start < DATAGRAM_SIZE / 2) {
 			wire_get_u8(&in);
-			meta_get(&in);
-			wire_get_string(&in, RECORD_NAME_MAX);
+			for (int field = 0; field < 3; field++)
+				wire_get_string(&in, CAUSE_OBJECT_MAX);
 		}
 		buffer_append(channel_begin(&sync->applier, MSG_CAUSES), start,
 			      (size_t)(in.next - start));

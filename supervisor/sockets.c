@@ -4,35 +4,10 @@
 #include <libgen.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
+#include "common/channel.h"
 #include "common/log.h"
-
-#define BACKLOG 16
-
-static int open_at(const char *path, bool listening)
-{
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-
-	if (fd < 0)
-		return -errno;
-	text_copy(address.sun_path, sizeof(address.sun_path), path);
-	if (listening ? bind(fd, (struct sockaddr *)&address, sizeof(address)) == 0 &&
-				listen(fd, BACKLOG) == 0
-		      : connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
-		return fd;
-
-	int r = -errno;
-	close(fd);
-	return r;
-}
-
-int sockets_connect(const char *path)
-{
-	return open_at(path, false);
-}
 
 static bool is_stale(const char *path)
 {
@@ -41,7 +16,7 @@ static bool is_stale(const char *path)
 	if (lstat(path, &file) < 0 || !S_ISSOCK(file.st_mode))
 		return false;
 
-	CLEANUP(closep) int probe = sockets_connect(path);
+	CLEANUP(closep) int probe = channel_connect_to(path);
 	return probe == -ECONNREFUSED;
 }
 
@@ -64,7 +39,7 @@ int sockets_listen_control(const struct config *config)
 	umask(0117);
 	if (is_stale(path))
 		unlink(path);
-	int fd = open_at(path, true);
+	int fd = channel_listen_at(path);
 	umask(mask);
 
 	if (fd == -EADDRINUSE)

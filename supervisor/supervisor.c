@@ -165,7 +165,7 @@ bool supervisor_get_applier(struct supervisor *supervisor, const char *socket_pa
 			log_fatal(r, "cannot start the applier");
 		return true;
 	}
-	while ((fd = sockets_connect(socket_path)) < 0) {
+	while ((fd = channel_connect_to(socket_path)) < 0) {
 		if (fd != reported)
 			log_warning(fd, "waiting for the applier at %s", socket_path);
 		reported = fd;

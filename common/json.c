@@ -1,4 +1,4 @@
-#include "planner/json.h"
+#include "common/json.h"
 
 #include <inttypes.h>
 
