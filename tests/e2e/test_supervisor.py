@@ -164,7 +164,7 @@ def test_without_privilege_only_a_dry_run_starts(offline):
     assert refused.process.wait(20) == 1
     refused.logged("needs root or CAP_NET_ADMIN", "--dry-run")
     proxy = offline.start("--dry-run", "--control-socket=")
-    proxy.pid("watcher")
+    proxy.logged("serving 0 Services")
     assert set(proxy.roles()) == {"supervisor", "planner", "watcher"}
     assert proxy.stop() == 0 and offline.n1.run("nft", "list", "tables") == ""
 
