@@ -304,13 +304,10 @@ static void receive(struct supervisor *supervisor, struct child *child, bool gon
 {
 	struct delivery delivery = { supervisor, child };
 	struct channel *channel = &child->channel;
-	int r = 0, error;
+	int r = 0;
 
 	if (!channel_is_open(channel))
 		return;
-	if (gone) /* Clears the ECONNRESET that would come before them. */
-		getsockopt(channel->fd, SOL_SOCKET, SO_ERROR, &error,
-			   &(socklen_t){ sizeof(error) });
 	for (int left = gone ? LAST_DATAGRAMS_MAX : 1; left && r == 0; left--)
 		r = channel_dispatch(channel, supervisor_dispatch_worker, &delivery);
 	check_channel(supervisor, child, r);
