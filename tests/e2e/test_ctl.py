@@ -179,6 +179,7 @@ def test_preflight(idle):
     w.barrier()
     kube_proxy.stop()
     assert ctl.parsed(w, "preflight") == {"complete": True, "findings": []}
+    w.cleanup.callback(w.n1.run, "nfacct", "list", "reset")
     w.expect(w.n1, "127.0.0.1", s.node_port, "a")
     w.n1.nft("add table inet wall",
              "add chain inet wall forward { type filter hook forward priority 0; policy drop; }")
@@ -186,6 +187,8 @@ def test_preflight(idle):
     text = ctl.text(w, "preflight", status=1)
     assert re.search(rf"wall.*\n +Remedy: (.*\n)+.*host: {s.node_port}\n +Remedy: ", text), text
     assert w.n1.run("nft", "-s", "list", "ruleset") == rules
+    w.n1.run("conntrack", "-F")
+    assert "localhost_nps_accepted_pkts" in ctl.text(w, "preflight", status=1)
     install_for_anyone(w)
     assert "as root" in ctl.run(w, "preflight", status=3, **NOBODY).stderr
 

@@ -5,6 +5,7 @@ import json
 import re
 import resource
 import socket
+import struct
 
 import pytest
 
@@ -213,4 +214,27 @@ def test_slow_and_oversized_requests_starve_no_check(w):
             (b"PUT / HTTP/1.1\r\nHost: n\r\nContent-Length: 70000\r\n\r\n", b"413"),
             (b"PUT / HTTP/1.1\r\nHost: n\r\nContent-Length: x\r\n\r\n", b"400")):
         assert connect(w, 10256, request).recv(12)[-3:] == refusal
+    assert w.proxy.pid("reporter") == reporter
+
+
+@pytest.mark.sluice_only
+def test_odd_requests_stay_within_the_filter(w):
+    """Each takes the HTTP library down another path, where a new system call would be fatal."""
+    reporter = w.proxy.pid("reporter")
+    start = b"PUT /livez HTTP/1.1\r\nHost: n\r\n"
+    chunked = start + b"Transfer-Encoding: chunked\r\n\r\n"
+    for request, answer in (
+            (b"HEAD /livez HTTP/1.0\r\n\r\n", b"200"), ((start + b"\r\n") * 50, b"200"),
+            (start + b"Expect: 100-continue\r\nContent-Length: 1\r\n\r\n", b"100"),
+            (chunked + b"1\r\nx\r\n0\r\n\r\n", b"200"), (chunked + b"zz\r\n", b"400"),
+            (b"GET /%00%ff%zz?a=%&b HTTP/1.0\r\nCookie: a=\"b; =\r\n\r\n", b"40"),
+            (b"GET / HTTP/9.9\r\n\r\n", b"505")):
+        client = connect(w, 10256, request)
+        assert client.recv(12)[-3:].startswith(answer), request
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+        client.close()
+    for request in (b"\x16\x03\x01\x02\x00\x01\r\n\r\n", chunked + b"20000\r\n" + b"x" * 0x20000):
+        with contextlib.suppress(ConnectionResetError):
+            assert b" 200 " not in connect(w, 10256, request).recv(100)
+    assert connect(w, 10256).recv(1) == b"", "an idle connection is closed"
     assert w.proxy.pid("reporter") == reporter
