@@ -4,9 +4,14 @@ The filler Services' endpoints are never sent a packet. Only the canaries are, w
 the lab's pods.
 """
 
+import base64
 import concurrent.futures
+import contextlib
 import dataclasses
+import functools
+import http.client
 import ipaddress
+import json
 import uuid
 
 from lab import CACHE
@@ -16,6 +21,36 @@ CANARIES = ("a-canary", "s5-canary", "z-canary")  # first, middle and last in th
 SLICE_SIZE = 100  # as the EndpointSlice controller cuts them
 NODE_COUNT = 1000
 MOST_NODE_PORTS = 2000
+# The API server counts every allocated address to allocate one more, so 50,000 Services would take
+# hours. Past this many, plain ones are stored as copies of an earlier one.
+MOST_ALLOCATIONS = 10000
+IP_ADDRESSES = "/apis/networking.k8s.io/v1/ipaddresses"
+
+
+def cluster_ip(i):
+    return str(ipaddress.ip_address("10.96.1.0") + i)
+
+
+@functools.cache
+def stored_text(lab, path):
+    return lab.api("GET", path, raw=True).decode()
+
+
+def store_copy(lab, model, i):
+    """Write Service number i, and its IPAddress, into etcd as number `model` has them."""
+    def put(key, path):
+        body = json.loads(stored_text(lab, path).replace(f'"s{model}"', f'"s{i}"')
+                          .replace(f'"{cluster_ip(model)}"', f'"{cluster_ip(i)}"'))
+        body["metadata"] |= {"uid": str(uuid.uuid4()), "resourceVersion": ""}
+        return {"requestPut": {"key": base64.b64encode(f"/registry/{key}".encode()).decode(),
+                               "value": base64.b64encode(json.dumps(body).encode()).decode()}}
+    puts = [put(f"services/specs/default/s{i}", f"{SERVICES}/s{model}"),
+            put(f"ipaddresses/{cluster_ip(i)}", f"{IP_ADDRESSES}/{cluster_ip(model)}")]
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", 2379)) as etcd:
+        with lab.lan.inside():
+            etcd.request("POST", "/v3/kv/txn", json.dumps({"success": puts}))
+        reply = etcd.getresponse()
+        assert reply.status == 200, reply.read()
 
 
 def filler_endpoints(first, name, count, unready=()):
@@ -54,15 +89,17 @@ class Workload:
             f"s{i}", filler_endpoints(i * self.endpoints, f"s{i}", self.endpoints, unready))
 
     def create(self, lab, i):
-        spec = {"clusterIP": str(ipaddress.ip_address("10.96.1.0") + i),
-                "selector": {"app": f"s{i}"}}
+        spec = {"clusterIP": cluster_ip(i), "selector": {"app": f"s{i}"}}
         if i % 10 == 0 and i // 10 < MOST_NODE_PORTS:
             spec["type"] = "NodePort"
             spec["ports"] = [{"name": "web", "port": 80, "nodePort": 30100 + i // 10}]
         if i % 100 < self.affinity:
             spec["sessionAffinity"] = "ClientIP"
-        # An interrupted load left some of them there already.
-        lab.api("POST", SERVICES, service(f"s{i}", **spec), check=False)
+        # Unchecked, since an interrupted load may have left them there already.
+        if i < MOST_ALLOCATIONS or "type" in spec or "sessionAffinity" in spec:
+            lab.api("POST", SERVICES, service(f"s{i}", **spec), check=False)
+        else:
+            store_copy(lab, 99, i)
         lab.api("POST", SLICES, self.filler_slice(i), check=False)
 
     def churn(self, dice):

@@ -1,8 +1,8 @@
 """The audit log accounts for every generation, whatever happens to its writer or its reader."""
 
+import fcntl
 import json
 import os
-import signal
 import subprocess
 import threading
 import time
@@ -15,24 +15,23 @@ pytestmark = pytest.mark.sluice_only
 
 IP = "10.96.0.50"
 LOST = "sluice_audit_lost_records_total"
-ENDPOINTS = 8000
+ENDPOINTS = 8000  # their changes are far more than a pipe holds
 
 
-def write_turn(w, turn):
-    """Replace every endpoint of a large Service."""
-    first = turn % 2 * ENDPOINTS
-    w.write_manifest("large.json", objects.node(w.n1),
-                     *bulk.large_service("large", IP, range(first, first + ENDPOINTS)))
-
-
-def commit_turn(w, turn):
-    generation = w.proxy.metric("sluice_generation")
-    write_turn(w, turn)
-    w.proxy.metric("sluice_generation", lambda now: now > generation)
+def commit_until_records_are_lost(w):
+    """Each change must reach the kernel, before the buffer is full and after."""
+    for turn in range(2000):
+        lost, ip = w.proxy.metrics()[LOST], f"10.96.1.{turn % 2}"
+        w.write_manifest("small.json", *bulk.large_service("small", ip, range(100)))
+        until(lambda: w.n1.attempt("nft", "get", "element", "ip", "sluice", "cluster-ips",
+                                   f"{{ {ip} }}").returncode == 0, 20, "the change is committed")
+        if lost:
+            return
+    pytest.fail("the buffer has no bound")
 
 
 def start_with_a_pipe(w, *flags):
-    w.write_manifest("large.json", objects.node(w.n1))
+    w.write_manifest("node.json", objects.node(w.n1))
     w.start(*flags, stdout=subprocess.PIPE)
     w.cleanup.callback(w.proxy.process.stdout.close)
     w.proxy.metric("sluice_ready")
@@ -60,19 +59,14 @@ def test_every_generation_is_recorded_with_its_cause(w):
     def commit():
         return next((c for c in w.proxy.audit("commit")
                      if f"+endpoints {s.ip}:80/tcp #0 {w.c.ip}:8080" in c["changes"]), None)
-    assert {"kind": "EndpointSlice", "object": f"default/{s.name}-0", "resourceVersion": version} \
-        in until(commit, 20, "the change is recorded")["causes"]
+    assert {"kind": "EndpointSlice", "object": f"default/{s.name}-0", "resourceVersion": version,
+            "service": s.name} in until(commit, 20, "the change is recorded")["causes"]
 
 
 def test_a_stalled_reader_stalls_no_commit_and_the_loss_is_marked(offline):
     w = offline
-    pipe = start_with_a_pipe(w, "--audit=full")
-    for turn in range(100):
-        commit_turn(w, turn)
-        if w.proxy.metrics()[LOST]:
-            break
-    commit_turn(w, turn + 1)
-    assert w.proxy.metric(LOST)
+    pipe = start_with_a_pipe(w)
+    commit_until_records_are_lost(w)
     records = drain(pipe)
 
     def marked():
@@ -84,16 +78,14 @@ def test_a_stalled_reader_stalls_no_commit_and_the_loss_is_marked(offline):
 def test_a_vanished_reader_stalls_no_commit(offline):
     w = offline
     start_with_a_pipe(w).close()
-    for turn in range(3):
-        commit_turn(w, turn)
-    w.proxy.metric(LOST)
+    commit_until_records_are_lost(w)
     w.proxy.assert_running()
 
 
 def test_strict_auditing_makes_commits_wait_for_the_reader(offline):
     w = offline
     pipe = start_with_a_pipe(w, "--audit=full", "--audit-strict")
-    write_turn(w, 0)  # its changes are far more than a pipe holds
+    w.write_manifest("large.json", *bulk.large_service("large", IP, range(ENDPOINTS)))
     time.sleep(2)
     assert not w.elements()["endpoints"]
     records = drain(pipe)
@@ -105,29 +97,23 @@ def test_strict_auditing_makes_commits_wait_for_the_reader(offline):
 
 
 def test_a_kill_in_mid_commit_leaves_no_change_unaccounted_for(offline):
-    """What a start finds in the kernel is always something that an earlier intent announced."""
-    w, caught = offline, 0
-    for turn in range(20):
-        pipe = start_with_a_pipe(w)
-        applier, records = w.proxy.pid("applier"), []
-        write_turn(w, turn)
-        for record in map(json.loads, pipe):
-            records.append(record)
-            if record["event"] == "intent" and record["added"] >= ENDPOINTS:
-                time.sleep(0.002 * (turn + 1))
-                os.kill(applier, signal.SIGKILL)
-        assert w.proxy.process.wait(20) != 0
-        landed = bool(w.elements()["endpoints"])
+    """The pipe has room for the intent alone, so the commit is made but never recorded."""
+    w = offline
+    pipe = start_with_a_pipe(w)
 
-        known = len(w.proxy.audit("found"))
-        w.start()
-        found = w.proxy.audited("found", after=known)[0]
-        w.proxy.stop()
-        intents = [r for r in records if r["event"] == "intent"]
-        assert found["generation"] == intents[-1]["generation" if landed else "parent"]
-        if landed:
-            assert found["digest"] == intents[-1]["digest"]
-            caught += records[-1]["event"] == "intent"
-        if caught:
-            return
-    pytest.fail("no kill fell between a commit and its record")
+    def move_to(numbers):
+        w.write_manifest("small.json", *bulk.large_service("small", IP, numbers))
+        until(lambda: bulk.endpoints_of(w.elements(), IP) == list(numbers), 20, "it is committed")
+    move_to(range(100))
+    w.proxy.metric("sluice_elements", lambda count: count > 100)
+    os.read(pipe.fileno(), 1 << 20)
+    fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 4096)
+    move_to(range(100, 200))
+    w.proxy.kill("applier")
+    assert w.proxy.process.wait(20) != 0
+    intent = json.loads(pipe.readlines()[-1])
+    assert (intent["event"], intent["added"], intent["deleted"]) == ("intent", 100, 100)
+
+    w.start()
+    found = w.proxy.audited("found")[0]
+    assert all(found[field] == intent[field] for field in ("epoch", "generation", "digest"))

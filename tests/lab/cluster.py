@@ -95,7 +95,7 @@ class Lab:
         self.n2 = Host("n2", "192.168.77.12", "fd77::12", "n2")
         self.outside = Host("outside", "192.168.77.100", "fd77::100")
         self.lan.ip_batch("link add br0 address 02:00:00:00:00:01 type bridge", "link set br0 up",
-                          f"addr add {API}/24 dev br0", "addr add fd77::1/64 dev br0")
+                          f"addr add {API}/24 dev br0", "addr add fd77::1/64 dev br0 nodad")
         for host, gateway in ((self.n1, self.lan), (self.n2, self.lan), (self.outside, self.n1)):
             self.join(host, gateway)
         self.outside.ip_batch("addr add 192.168.77.101/24 dev eth0")
@@ -108,7 +108,7 @@ class Lab:
         """Plug a host into the LAN."""
         self.lan.ip_batch(f"link add {host.name} type veth peer name eth0 netns {host.path}",
                           f"link set {host.name} master br0 up")
-        host.ip_batch(f"addr add {host.ip}/24 dev eth0", f"addr add {host.ip6}/64 dev eth0",
+        host.ip_batch(f"addr add {host.ip}/24 dev eth0", f"addr add {host.ip6}/64 dev eth0 nodad",
                       "link set eth0 up", f"route add default via {gateway.ip}",
                       f"route add ::/0 via {gateway.ip6}")
 
@@ -122,10 +122,12 @@ class Lab:
             pod = self.pods[name] = Host(name, f"{net}{i}", f"{net6}{i}", node.name)
             link = f"pod-{name}"
             node.ip_batch(f"link add {link} type veth peer name eth0 netns {pod.path}",
-                          f"addr add {net}1/32 dev {link}", f"addr add {net6}1/128 dev {link}",
+                          f"addr add {net}1/32 dev {link}",
+                          f"addr add {net6}1/128 dev {link} nodad",
                           f"link set {link} up", f"route add {pod.ip} dev {link}",
                           f"route add {pod.ip6} dev {link}")
-            pod.ip_batch(f"addr add {pod.ip}/32 dev eth0", f"addr add {pod.ip6}/128 dev eth0",
+            pod.ip_batch(f"addr add {pod.ip}/32 dev eth0",
+                         f"addr add {pod.ip6}/128 dev eth0 nodad",
                          "link set eth0 up", f"route add default via {net}1 dev eth0 onlink",
                          f"route add ::/0 via {net6}1 dev eth0 onlink")
 

@@ -163,8 +163,9 @@ class World:
     # The network, changed until the test ends
 
     def add(self, host, kind, what):
-        """Add an address, a route or a link: w.add(w.n1, "addr", "192.168.77.50/24 dev eth0")."""
-        host.ip_batch(f"{kind} add {what}")
+        """Add an address or a route: w.add(w.n1, "addr", "192.168.77.50/24 dev eth0")."""
+        usable_at_once = "nodad" if kind == "addr" and ":" in what else ""
+        host.ip_batch(f"{kind} add {what} {usable_at_once}")
         self.cleanup.callback(host.attempt, "ip", kind, "del", *what.split())
 
     def keep_sysctls(self, host, *keys):
