@@ -282,17 +282,18 @@ static void drop_connections(struct client *client, enum ending ending, const ch
 int client_set_access(struct client *client, const struct access *access)
 {
 	enum renewal renewal = credentials_take(&client->credentials, access);
-	CLEANUP(route_done) struct route old = { 0 };
 
 	note_renewal(client, renewal);
 	if (renewal != RENEWED_CONNECTION)
 		return 0;
-	old = client->route; /* The transfers use it until they are dropped. */
+
+	struct route old = client->route; /* The transfers use it until they are dropped. */
 	client->route = (struct route){ 0 };
 
 	int r = route_find(&client->route, &client->credentials);
 	if (r == 0)
 		drop_connections(client, ENDED_RENEWED, "the credentials changed");
+	route_done(&old);
 	return r;
 }
 

@@ -111,21 +111,41 @@ static void take_object(struct parser *parser, enum kind kind, const json_t *val
 				  text_or(object.name, "with no name"), fault));
 }
 
-/* Other groups have kinds called Service and Node too. A missing apiVersion is forgiven. */
+static const char *api_version_of(const json_t *value)
+{
+	return text_or(json_string_value(json_object_get(value, "apiVersion")), "v1");
+}
+
+/* Extensions, whose groups have a dot, have kinds called Service and Node too. */
 static bool is_built_in(const char *api_version)
 {
-	return !api_version || !strchr(api_version, '/') || text_equal(api_version, "core/v1") ||
+	return !strchr(api_version, '.') || !strchr(api_version, '/') ||
 	       text_starts_with(api_version, "discovery.k8s.io/") ||
 	       text_starts_with(api_version, "networking.k8s.io/");
 }
 
+/* Where a Service or a slice would be, a kind that does not exist is one misspelt or cut short. */
 static void take_other_kind(struct parser *parser, const json_t *value, const char *name)
 {
+	/* clang-format off */
+	static const char *const core_kinds[] = {
+		"Binding", "ComponentStatus", "Config", "ConfigMap", "Endpoints", "Event",
+		"LimitRange", "Namespace", "PersistentVolume", "PersistentVolumeClaim", "Pod",
+		"PodTemplate", "ReplicationController", "ResourceQuota", "Secret", "ServiceAccount",
+	};
+	/* clang-format on */
+	const char *api_version = api_version_of(value);
+
 	if (text_equal(name, "Endpoints") && !parser->manifest->endpoints_line)
 		parser->manifest->endpoints_line = document_line(parser->reader, value);
-	/* What is left of an object that was cut off in the middle of its kind. */
-	if (!json_object_get(value, "metadata"))
-		fail(parser, value, arena_printf(&parser->arena, "%.64s has no metadata", name));
+	for (size_t i = 0; i < ARRAY_SIZE(core_kinds); i++)
+		if (text_equal(name, core_kinds[i]))
+			return;
+	if (json_object_get(value, "kind") &&
+	    (text_equal(api_version, "v1") || text_starts_with(api_version, "discovery.k8s.io/")))
+		fail(parser, json_object_get(value, "kind"),
+		     arena_printf(&parser->arena, "%.64s has no kind \"%.64s\"", api_version,
+				  name));
 }
 
 static void take_value(struct parser *parser, const json_t *value, const char *implied_kind);
@@ -168,7 +188,7 @@ static void take_value(struct parser *parser, const json_t *value, const char *i
 		fail(parser, value, "this is not a Kubernetes object");
 	else if (!*kind)
 		fail(parser, value, "this object has no kind");
-	else if (is_built_in(json_string_value(json_object_get(value, "apiVersion"))))
+	else if (is_built_in(api_version_of(value)))
 		take_kind(parser, value, kind);
 	arena_reset(&parser->arena);
 }

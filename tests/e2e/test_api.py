@@ -143,7 +143,7 @@ def test_429_resumes_and_410_lists_from_the_last_version(idle, relay):
     idle.proxy.metric(f'rest_client_requests_total{{code="429",host="{API}:6445",method="GET"}}')
 
 
-def test_a_stalled_planner_costs_no_memory_and_no_update(w):
+def test_a_stalled_planner_holds_the_watcher_back_and_loses_no_update(w):
     s = w.service([w.a])
     many = [{"addresses": [f"10.200.{i // 250}.{i % 250}"], "conditions": objects.NOT_READY}
             for i in range(990)]

@@ -115,6 +115,30 @@ def test_a_new_authority_is_trusted_only_once_its_file_says_so(idle):
     assert idle.proxy.pid("watcher") == watcher
 
 
+@pytest.mark.parametrize("broken", ["ca", "crt", "key", "encrypted", "token"])
+def test_a_file_with_nonsense_is_survived_until_it_is_mended(idle, broken):
+    """These paths through libcurl and OpenSSL must work inside the sandbox too."""
+    good = {**certify(idle.dir, "client", "/CN=nobody"), "token": "proxy",
+            "ca": (idle.lab.dir / "apiserver.crt").read_text()}
+    bad = {broken: "non\nsense"}
+    if broken == "encrypted":
+        bad = {"key": idle.n1.run("openssl", "pkey", "-aes128", "-passout", "pass:unknown",
+                                  stdin=good["key"])}
+    folder = idle.dir / "pki"
+    paths = project(folder, **good)
+    idle.start(kubeconfig=idle.lab.write_kubeconfig(
+        "mended", {"client-certificate": paths["crt"], "client-key": paths["key"],
+                   "tokenFile": paths["token"]}, **{"certificate-authority": paths["ca"]}))
+    idle.barrier()
+    project(folder, **{**good, **bad})
+    killed = idle.proxy.kill("watcher")  # the next one reads the files at once
+    idle.proxy.logged("cannot follow Services")
+    watcher = idle.proxy.pid("watcher")
+    project(folder, **good)
+    idle.barrier()
+    assert idle.proxy.pid("watcher") == watcher != killed
+
+
 @pytest.mark.parametrize("cluster, complaint", [
     ({"tls-server-name": "kubernetes.default"}, None),
     ({"tls-server-name": "another.example"}, "another.example"),
@@ -131,11 +155,12 @@ def test_the_server_is_verified(idle, cluster, complaint):
         idle.barrier()
 
 
-@pytest.mark.parametrize("no_proxy, configured, used", [
-    ("", False, True), ("example,192.168.77.0/24", False, False), ("*", True, True)])
-def test_proxies(idle, no_proxy, configured, used):
+@pytest.mark.parametrize("scheme, no_proxy, configured, used", [
+    ("http", "", False, True), ("http", "example,192.168.77.0/24", False, False),
+    ("https", "*", True, True), ("socks5", "", True, True)])
+def test_proxies(idle, scheme, no_proxy, configured, used):
     """API-12: proxy-url is used whatever NO_PROXY says."""
-    with Tunnel(idle.lab) as tunnel:
+    with Tunnel(idle.lab, scheme) as tunnel:
         idle.start(kubeconfig=idle.lab.write_kubeconfig(
             "proxied", USER, **{"proxy-url": tunnel.url if configured else None}),
             env={"HTTPS_PROXY": "" if configured else tunnel.url, "https_proxy": "",

@@ -1,9 +1,10 @@
-"""An HTTP proxy that only knows CONNECT, and only to the lab's API server."""
+"""An http, https or socks5 proxy that leads only to the lab's API server."""
 
 import contextlib
 import select
 import socket
 import socketserver
+import ssl
 import threading
 
 from .cluster import API, API_PORT
@@ -14,14 +15,27 @@ class Passage(socketserver.StreamRequestHandler):
 
     frozen = False
 
-    def handle(self):
+    def greet_http(self):
         self.target = self.rfile.readline().split()[1].decode()
         while self.rfile.readline().strip():
             pass
+        return b"HTTP/1.1 200 OK\r\n\r\n"
+
+    def greet_socks(self):
+        self.rfile.read(self.rfile.read(2)[1])
+        self.wfile.write(b"\5\0")
+        named = self.rfile.read(4)[3] == 3
+        host = self.rfile.read(self.rfile.read(1)[0] if named else 4)
+        port = int.from_bytes(self.rfile.read(2), "big")
+        self.target = f"{host.decode() if named else socket.inet_ntoa(host)}:{port}"
+        return b"\5\0\0\1" + bytes(6)
+
+    def handle(self):
+        welcome = self.greet_socks() if self.server.scheme == "socks5" else self.greet_http()
         with self.server.lab.lan.socket(API) as upstream, contextlib.suppress(OSError):
             upstream.connect((API, API_PORT))
             self.server.passages.append(self)
-            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
+            self.wfile.write(welcome)
             other = {self.connection: upstream, upstream: self.connection}
             while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
                 if not self.frozen:
@@ -33,11 +47,15 @@ class Tunnel(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
 
-    def __init__(self, lab):
+    def __init__(self, lab, scheme="http"):
         with lab.lan.inside():
             super().__init__((API, 0), Passage)
-        self.lab, self.passages = lab, []
-        self.url = f"http://{API}:{self.server_address[1]}"
+        if scheme == "https":
+            tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            tls.load_cert_chain(lab.dir / "apiserver.crt", lab.dir / "apiserver.key")
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.lab, self.scheme, self.passages = lab, scheme, []
+        self.url = f"{scheme}://{API}:{self.server_address[1]}"
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def __exit__(self, *_):

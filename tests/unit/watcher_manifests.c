@@ -59,6 +59,7 @@ static void lists_and_other_kinds(void **state)
 	check("kind: List\nitems: [{kind: List, items: [{kind: Node, metadata: {name: n1}}]}]",
 	      "</n1 ");
 	check("kind: List\nitems: []", "<>");
+	check("apiVersion: apps/v1\nkind: DeploymentList\nitems: [{metadata: {name: s}}]", "<>");
 	check("# nothing for now\n", "<>");
 	check("kind: Node\nmetadata: {name: n2}\nspec: broken", "<>");
 	check("apiVersion: serving.knative.dev/v1\nkind: Service\nmetadata: {name: s}", "<>");
@@ -73,7 +74,7 @@ static void faults_name_their_line(void **state)
 	check(PLAIN("s", "1") "---\na: b: c\n", "<line 6: ");
 	check(PLAIN("s", "1") "---\napiVersion: v1\n",
 	      "ip=10.96.0.1\nline 6: this object has no kind");
-	check("apiVersion: v1\nkind: Serv", "<line 1: Serv has no metadata");
+	check("apiVersion: v1\nkind: Serv", "<line 2: v1 has no kind \"Serv\"");
 	check(SLICE "addressType: IPv4\nports:\n- name: a\n  port: http\n",
 	      "<line 6: EndpointSlice e: ports[0].port must be a whole number");
 	check(SLICE, "<line 1: EndpointSlice e: addressType is missing");

@@ -32,7 +32,7 @@ items:
   kind: Service
   metadata:
     annotations:
-      note: "\"items\":[{ \\ } \0 é"
+      note: "\"items\":[{ \\ } é"
     creationTimestamp: "2026-12-25T13:41:16Z"
     name: rich
     namespace: default
