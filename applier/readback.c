@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "applier/applier.h"
+#include "common/log.h"
 
 #define MARKER_FORMAT                                                                              \
 	"layout=%" PRIu32 " epoch=%016" PRIx64 " generation=%" PRIu64 " digest=%016" PRIx64
@@ -90,7 +91,11 @@ void readback_step(struct applier *applier)
 	struct readback *readback = &applier->readback;
 	struct element *set = &readback->set;
 
-	if (netlink_step(readback->netlink, entries_visit, &(struct visitor){ forward, applier }))
+	int r = netlink_step(readback->netlink, entries_visit,
+			     &(struct visitor){ forward, applier });
+	if (r < 0 && r != -ENOENT) /* What a broken dump left out would never be deleted. */
+		log_fatal(r, "cannot read the table");
+	if (r != 0)
 		return;
 	readback->active = readback->sets.size > 0;
 	if (readback->active) {

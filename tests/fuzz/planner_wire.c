@@ -1,0 +1,58 @@
+/*
+ * A watcher's channel, or a client's, holding any bytes. What the planner accepts it must also be
+ * able to plan and explain, and every element that it makes must be one that the applier takes.
+ */
+#include <stdlib.h>
+
+#include "planner/planner.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static void check_element(void *limits, const struct element *element)
+{
+	if (!element_is_valid(element) || limits_check_element(limits, element))
+		abort();
+}
+
+static void plan_and_explain(struct planner *planner, const struct question *question)
+{
+	CLEANUP(buffer_done) struct buffer json = { 0 };
+
+	explain_address(planner, question, &json);
+	plan_update(&planner->plan);
+	for (struct plan_cursor at = { 0 };
+	     plan_walk(&planner->plan, &at, check_element, &planner->settings.limits);)
+		continue;
+	TABLE_FOR_EACH(char, key, &planner->model.services)
+		explain_service(planner, CONTAINER_OF(key, struct service, key), true, &json);
+	explain_address(planner, question, &json);
+	changes_clear(&planner->plan.changes);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static struct planner planner;
+	CLEANUP(channel_close) struct channel channel = CHANNEL_CLOSED;
+	struct question question = { 0 };
+	struct message message;
+	int r = 0;
+
+	planner = (struct planner){ .settings = { .families = { true, true },
+						  .nodeport_primary = true,
+						  .detect = DETECT_NODE_CIDR,
+						  .limits = { .protected = { { 22, 22 } },
+							      .protected_count = 1 } } };
+	model_init(&planner.model, &planner.settings, &planner.notices);
+	plan_init(&planner.plan, &planner.model);
+	buffer_append(&channel.in, data, size);
+	while (r == 0 && channel_next(&channel, &message) > 0)
+		if (message.type == MSG_QUESTION && (r = question_get(&message.in, &question)) == 0)
+			plan_and_explain(&planner, &question);
+		else if (r == 0)
+			r = model_handle(&planner.model, &message);
+	plan_and_explain(&planner, &(struct question){ 0 });
+	plan_done(&planner.plan);
+	model_done(&planner.model);
+	notices_done(&planner.notices);
+	return 0;
+}
