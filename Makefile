@@ -85,7 +85,11 @@ $(BUILD)/fuzz/%: $(BUILD)/traced/tests/fuzz/%.o $(BUILD)/traced/$$(call folder_o
 	$(FUZZ_CC) $(SANITIZE) -fsanitize=fuzzer $^ $(call libs,$($(call folder_of,$*)_LIBS)) -o $@
 
 test-unit: all $(UNIT_TESTS)
-	@set -e; for test in $(UNIT_TESTS); do echo "$$test"; SLUICE_BUILD=$(BUILD) $$test; done
+	@set -e; for test in $(UNIT_TESTS); do \
+		echo "$$test"; \
+		case $$test in */applier_planner) as=scripts/as-root.sh ;; *) as= ;; esac; \
+		$$as env SLUICE_BUILD=$(BUILD) $$test; \
+	done
 
 test-fuzz: $(FUZZERS:$(BUILD)/fuzz/%=fuzz-%)
 

@@ -45,6 +45,10 @@ struct marker readback_marker(struct applier *applier)
 		while (netlink_step(applier->netlink, entries_visit,
 				    &(struct visitor){ parse_marker, &marker }) != 0)
 			continue;
+		/* A dormant table cannot be woken and given its chains in one transaction. */
+		if (netlink_ask(applier->netlink, NFT_MSG_GETTABLE, netlink_family(family), TABLE,
+				NULL, NFTA_TABLE_FLAGS) > 0)
+			marker = (struct marker){ .layout = LAYOUT_UNKNOWN };
 		if (marker.layout && marker.layout != LAYOUT_VERSION)
 			return marker;
 		if (!first && (marker.epoch != agreed.epoch || marker.number != agreed.number))

@@ -15,7 +15,7 @@
 /* The most bytes that each takes in a transaction, by which the planner splits a generation. */
 #define CHANGE_BYTES_MAX 192
 #define RULES_BYTES_MAX (304 * 1024)  /* both families' rules, with no affinity */
-#define TIMEOUT_BYTES_MAX (10 * 1024) /* one timeout's rules in one family */
+#define TIMEOUT_BYTES_MAX (12 * 1024) /* one timeout's rules in one family */
 
 /* What the table says that it holds. All zero where there is no table, or it says nothing. */
 struct marker {

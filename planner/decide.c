@@ -178,13 +178,13 @@ void decide_frontends(const struct model *model, const struct service *service, 
 			   &ret->record); /* It was checked when it came, or is absent. */
 	for (size_t i = 0; i < record->notes.count; i++)
 		decision_note(ret, "%s", record->notes.lines[i]);
+	ret->ports = arena_alloc(arena, record->cluster_ips.count * record->ports.count,
+				 sizeof(*ret->ports));
 	ret->not_proxied = why_not_proxied(service, record);
 	if (ret->not_proxied)
 		return;
 	ret->external_local = record->external_local &&
 			      (record->type != TYPE_CLUSTER_IP || record->external_ips.count);
-	ret->ports = arena_alloc(arena, record->cluster_ips.count * record->ports.count,
-				 sizeof(*ret->ports));
 	ret->cluster_ips.items = arena_alloc(arena, FAMILY_COUNT, sizeof(struct ip));
 	for (size_t i = 0; i < record->cluster_ips.count; i++) {
 		const struct ip *ip = &record->cluster_ips.items[i];
