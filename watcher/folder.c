@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <malloc.h>
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -286,6 +287,9 @@ uint64_t folder_run(struct folder *folder, struct channel *planner)
 		folder->due = now + SCAN_PERIOD;
 		leave_if_replaced(folder);
 		scan(folder, now);
+		/* A document's tree is many times larger than the records that outlive it. */
+		if (folder->catalog.changed)
+			malloc_trim(0);
 		catalog_publish(&folder->catalog, planner);
 	}
 	return folder->due;
