@@ -14,11 +14,11 @@
 #include "supervisor/value.h"
 
 #define NOT_RUN 127
-#define ERRORS_SHOWN 300
 
+/* Its standard error is discarded, since a trace or a debug line there may hold a secret. */
 static _Noreturn void become_plugin(const struct exec *exec, int output, int errors)
 {
-	int fds[] = { -1, output, errors };
+	int fds[] = { -1, output, -1 };
 
 	setpgid(0, 0);
 	prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
@@ -27,7 +27,7 @@ static _Noreturn void become_plugin(const struct exec *exec, int output, int err
 	for (const char **variable = exec->environment; *variable; variable++)
 		putenv((char *)*variable);
 	execvp(exec->command, (char **)exec->arguments);
-	dprintf(STDERR_FILENO, "cannot run it as user %u: %s", getuid(), error_text(errno));
+	dprintf(errors, "cannot run it as user %u: %s", getuid(), error_text(errno));
 	_exit(NOT_RUN);
 }
 
@@ -123,16 +123,16 @@ int plugin_decode(const void *text, size_t size, const char *api_version, struct
 	return 0;
 }
 
-/* The last line of its standard error is the only part of a plugin's output that is ever shown. */
 static int explain_failure(struct plugin *plugin, const struct exec *exec, int status,
 			   struct buffer *why)
 {
-	const char *errors = text_trim(buffer_text(&plugin->streams[PLUGIN_ERRORS]));
-	const char *last = strrchr(errors, '\n');
+	const char *not_run = buffer_text(&plugin->streams[PLUGIN_EXEC_ERROR]);
 
 	buffer_puts(why, plugin->fault ? plugin->fault : exit_describe(status).text);
-	if (*errors && !plugin->fault)
-		buffer_printf(why, ": %.*s", ERRORS_SHOWN, last ? last + 1 : errors);
+	if (*not_run)
+		buffer_printf(why, ": %s", not_run);
+	else if (!plugin->fault)
+		buffer_printf(why, "; to see why, run it as user %u", getuid());
 	if (*exec->hint && WIFEXITED(status) && WEXITSTATUS(status) == NOT_RUN)
 		buffer_printf(why, " (%s)", exec->hint);
 	return -EINVAL;

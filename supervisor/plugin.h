@@ -4,7 +4,8 @@
 
 #include "supervisor/kubeconfig.h"
 
-enum { PLUGIN_OUTPUT, PLUGIN_ERRORS, PLUGIN_STREAMS };
+/* The second closes on exec, so only our own account of a failed exec comes through it. */
+enum { PLUGIN_OUTPUT, PLUGIN_EXEC_ERROR, PLUGIN_STREAMS };
 
 struct plugin {
 	pid_t pid; /* 0 unless it runs */

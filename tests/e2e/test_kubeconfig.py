@@ -18,12 +18,12 @@ SLUICE_ID = 64710
 AS_SLUICE = ["setpriv", f"--reuid={SLUICE_ID}", f"--regid={SLUICE_ID}", "--clear-groups"]
 EXEC_VERSION = "client.authentication.k8s.io/v1"
 SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"
-PLUGIN = """#!/bin/sh
+PLUGIN = f"""#!/bin/sh
 cd "$(dirname "$0")/state" || exit
-{ id -u; grep CapPrm /proc/self/status; echo "$1 $REGION"; } > seen
+{{ id -u; grep CapPrm /proc/self/status; echo "$1 $REGION"; }} > seen
 echo "$KUBERNETES_EXEC_INFO" > info
 echo >> runs
-cat answer || { echo "the metadata service is down" >&2; exit 3; }
+cat answer || {{ echo "+ TOKEN={SECRET}" >&2; exit 3; }}
 """
 
 
@@ -143,7 +143,7 @@ def test_a_plugin_runs_unprivileged_and_again_when_its_token_is_refused(idle):
     """KC-6."""
     plugin = Plugin(idle)
     proxy = idle.start("-v=9", kubeconfig=plugin.kubeconfig)
-    proxy.logged("plugin exited with status 3: the metadata service is down")
+    proxy.logged("plugin exited with status 3", f"run it as user {SLUICE_ID}")
     plugin.answer(token=SECRET)
     plugin.await_runs(2)
     proxy.logged("401")
@@ -182,6 +182,12 @@ def test_a_plugin_s_wrong_output_is_not_shown(idle, output, words):
     proxy = idle.start(kubeconfig=plugin.kubeconfig)
     proxy.logged(words)
     assert SECRET not in proxy.text()
+
+
+def test_a_missing_plugin_is_named_with_its_hint(idle):
+    proxy = idle.start(kubeconfig=kubeconfig(idle, {"exec": {
+        "apiVersion": EXEC_VERSION, "command": "./absent", "installHint": "ask for the SDK"}}))
+    proxy.logged("absent", "cannot run it as user", "No such file", "(ask for the SDK)")
 
 
 def test_a_refused_root_only_token_ends_the_process_once_it_has_changed(idle):
