@@ -209,8 +209,7 @@ static void tell_endpoints(const json_t *port, struct sets sets, bool wide, int 
 	if (!field_size(port, "endpoints") && !field_size(port, "unmatched")) {
 		print_line(STYLE_WARNING, indent,
 			   "No %s EndpointSlice lists an endpoint. Does the Service's selector "
-			   "match a "
-			   "running pod?",
+			   "match a running pod?",
 			   field_text(port, "family"));
 		return;
 	}

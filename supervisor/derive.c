@@ -298,9 +298,8 @@ void derive_log_differences(const struct config *config, const struct settings *
 		log_info("%s is not read with --manifests", config->places[OPT_KUBECONFIG]);
 	if (settings->mode != MODE_NFTABLES)
 		log_info("%s mode runs on nftables, with that mode's settings. What differs: no "
-			 "rule "
-			 "opens a host firewall that drops by default, %s, and traffic to unused "
-			 "ports and addresses of the Service range is refused or dropped",
+			 "rule opens a host firewall that drops by default, %s, and traffic to "
+			 "unused ports and addresses of the Service range is refused or dropped",
 			 mode,
 			 settings->mode == MODE_IPVS
 				 ? "endpoints are picked at random, no address is put on kube-ipvs0"

@@ -235,8 +235,10 @@ static int take_progress(struct supervisor *supervisor, struct wire_reader *in)
 
 	if (wire_end(in) < 0)
 		return -EBADMSG;
-	if (ready && !supervisor->ready)
+	if (ready && !supervisor->ready) {
 		buffer_puts(&state, "READY=1\n");
+		supervisor->next_tick = 0; /* so that a status asked at once has the processes */
+	}
 	supervisor->ready |= ready;
 	supervisor->credentials.accepted |= ready;
 	if (!state.size && text_equal(line, supervisor->status_line))
