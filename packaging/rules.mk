@@ -77,7 +77,8 @@ deb:
 	cd $(DEB_TREE) && env -u MAKEFLAGS -u BUILD dpkg-buildpackage --build=binary --no-sign
 	mv $(BUILD)/deb/*.deb $(BUILD)
 
-IMAGE_TREE = $(BUILD)/image
+IMAGE_OUTPUT ?= $(BUILD)
+IMAGE_TREE = $(IMAGE_OUTPUT)/image
 
 image:
 	scripts/deps.sh build package
@@ -85,7 +86,7 @@ image:
 	$(MAKE) install-programs DESTDIR=$(IMAGE_TREE) PREFIX=/usr INSTALL_PROGRAM="install -s"
 	install -D -m 644 LICENSE $(IMAGE_TREE)/usr/share/doc/sluice/copyright
 	$(PYTHON) -B packaging/image/build.py --name=$(IMAGE) --version=$(VERSION) \
-		--time=$(SOURCE_DATE_EPOCH) $(IMAGE_TREE) $(BUILD)/sluice-image.tar
+		--time=$(SOURCE_DATE_EPOCH) $(IMAGE_TREE) $(IMAGE_OUTPUT)/sluice-image.tar
 
 test-vm:
 	scripts/deps.sh build lab test package vm

@@ -70,10 +70,17 @@ def libraries(program: Path) -> set[Path]:
     return {Path(found) for found in re.findall(r"(/\S+) \(0x", listing)}
 
 
-def owner(path: Path) -> str:
-    """The package of a file. dpkg may know it by its name from before /usr was merged."""
-    pattern = "*" + str(path.resolve()).removeprefix("/usr")
-    return output("dpkg-query", "--search", pattern).splitlines()[-1].partition(": ")[0]
+def owners(paths: set[Path]) -> set[str]:
+    """The packages of these files. dpkg may know one by its name from before /usr was merged."""
+    wanted = {str(path.resolve()).removeprefix("/usr") for path in paths}
+    found = {}
+    for line in output("dpkg-query", "--search", "*/lib*.so*").splitlines():
+        package, _, name = line.partition(": ")
+        if not package.startswith(("diversion", "local diversion")):
+            found[name.removeprefix("/usr")] = package
+    if unowned := wanted - found.keys():
+        raise SystemExit(f"scanners would miss what no package owns: {', '.join(sorted(unowned))}")
+    return {found[name] for name in wanted}
 
 
 def add_packages(tree: Tree, packages: set[str]) -> None:
@@ -121,7 +128,7 @@ def root_tree(staged: Path) -> Tree:
             needed |= libraries(path)
     for library in needed:
         add_from_host(tree, library)
-    add_packages(tree, {AUTHORITIES, *map(owner, needed)})
+    add_packages(tree, {AUTHORITIES, *owners(needed)})
     return tree
 
 
@@ -179,7 +186,7 @@ def configuration(layer: bytes, version: str) -> bytes:
 
 
 def image_layout(layer: bytes, name: str, version: str) -> Tree:
-    packed, config = gzip.compress(layer, mtime=0), configuration(layer, version)
+    packed, config = gzip.compress(layer, 6, mtime=0), configuration(layer, version)
     manifest = encode({"schemaVersion": 2, "mediaType": f"{MEDIA}.manifest.v1+json",
                        "config": descriptor("config.v1+json", config),
                        "layers": [descriptor("layer.v1.tar+gzip", packed)]})

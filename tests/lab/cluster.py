@@ -166,7 +166,7 @@ class Lab:
             f"--cert-dir={self.dir}", f"--bind-address={API}", f"--advertise-address={API}",
             f"--secure-port={port}", f"--service-cluster-ip-range={SERVICE_CIDRS}",
             "--authorization-mode=RBAC", f"--token-auth-file={self.dir}/tokens.csv",
-            "--service-account-issuer=https://lab.invalid",
+            "--service-account-issuer=https://lab.invalid", "--allow-privileged",
             f"--service-account-key-file={self.dir}/sa.key",
             f"--service-account-signing-key-file={self.dir}/sa.key",
             *self.apiserver_flags, *flags,

@@ -1,0 +1,208 @@
+"""The container image under runc, in the pods that the API server makes of the manifests."""
+
+import filecmp
+import json
+import os
+import re
+
+import pytest
+
+from lab import API, KUBE, POD_CIDRS, kernel, until
+from lab.debian import SOURCE, make, run
+from lab.machine import assert_split
+from lab.pod import Pod
+
+pytestmark = pytest.mark.sluice_only
+MANIFESTS = SOURCE / "packaging/kubernetes"
+PODS = "/api/v1/namespaces/kube-system/pods"
+VERSION = re.search(r"^VERSION := (\S+)", (SOURCE / "Makefile").read_text(), re.M)[1]
+
+
+class Cluster:
+    """kubectl, as the administrator, in kube-system."""
+
+    def __init__(self, lab):
+        self.lab, self.kubeconfig = lab, lab.write_kubeconfig("admin", {"token": "admin"})
+
+    def kubectl(self, *arguments, stdin=None):
+        return self.lab.lan.run(
+            KUBE / "kubectl", f"--kubeconfig={self.kubeconfig}", "--namespace=kube-system",
+            f"--cache-dir={self.lab.dir}/kubectl", "--warnings-as-errors", *arguments, stdin=stdin)
+
+    def admitted_pod(self, *workload, stdin=None):
+        """The spec of a workload's pods, after defaults and admission."""
+        template = json.loads(self.kubectl(*workload, "-ojson", stdin=stdin))["spec"]["template"]
+        pod = {"metadata": {"name": "trial"}, "spec": template["spec"]}
+        return self.lab.api("POST", f"{PODS}?dryRun=All", pod)["spec"]
+
+
+def make_image(build, folder):
+    make("image", f"BUILD={build}", f"IMAGE_OUTPUT={folder}")
+    return folder / "sluice-image.tar"
+
+
+@pytest.fixture(scope="module")
+def archive(lab, build):
+    return make_image(build, lab.dir)
+
+
+@pytest.fixture(scope="module")
+def bundle(lab, archive):
+    run("skopeo", "copy", f"oci-archive:{archive}", f"oci:{lab.dir}/layout:sluice")
+    run("umoci", "unpack", f"--image={lab.dir}/layout:sluice", lab.dir / "bundle")
+    return lab.dir / "bundle"
+
+
+@pytest.fixture(scope="module")
+def cluster(lab):
+    """kubeadm's own kube-proxy add-on, and Sluice's manifests applied as docs/install.md says."""
+    made = Cluster(lab)
+    settings = lab.dir / "kubeadm.yaml"
+    settings.write_text("\n---\n".join(map(json.dumps, [
+        {"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "InitConfiguration",
+         "localAPIEndpoint": {"advertiseAddress": API}},
+        {"apiVersion": "kubeadm.k8s.io/v1beta4", "kind": "ClusterConfiguration",
+         "kubernetesVersion": lab.api("GET", "/version")["gitVersion"],
+         "networking": {"podSubnet": POD_CIDRS.split(",")[0]}},
+        # The size of the conntrack table is the whole machine's.
+        {"apiVersion": "kubeproxy.config.k8s.io/v1alpha1", "kind": "KubeProxyConfiguration",
+         "conntrack": {"maxPerCore": 0, "udpTimeout": "43s"}}])))
+    lab.lan.run(KUBE / "kubeadm", "init", "phase", "addon", "kube-proxy", f"--config={settings}",
+                f"--kubeconfig={made.kubeconfig}")
+    made.kubectl("create", "configmap", "kube-root-ca.crt",
+                 f"--from-file=ca.crt={lab.dir}/apiserver.crt")
+    made.kubectl("create", "serviceaccount", "default")
+
+    original = made.kubectl("get", "configmap", "kube-proxy", "-oyaml")
+    copy = re.sub("(?m)^  name: kube-proxy$", "  name: sluice", original)
+    made.kubectl("create", "-f-", stdin=copy)
+    made.kubectl("apply", "--validate=strict", f"--filename={MANIFESTS}/sluice.yaml")
+    for name, patch in (("kube-proxy", "kube-proxy"), ("sluice", "seccomp")):
+        made.kubectl("patch", "daemonset", name, f"--patch-file={MANIFESTS}/{patch}.patch.yaml")
+
+    sysctl = "netfilter/nf_conntrack_udp_timeout"
+    before = lab.n1.sysctl(sysctl)
+    yield made
+    lab.n1.sysctl(sysctl, before)
+
+
+@pytest.fixture
+def pod(idle, cluster, bundle):
+    """The DaemonSet's pod, serving on n1."""
+    made = Pod(idle, bundle, cluster.admitted_pod("get", "daemonset/sluice"))
+    made.start_all()
+    idle.barrier()
+    return made
+
+
+def test_the_image_has_no_shell_and_keeps_its_packages_records(archive, bundle):
+    root = bundle / "rootfs"
+    programs = {path.name for path in root.rglob("*")
+                if path.is_file() and os.access(path, os.X_OK) and ".so" not in path.name}
+    assert programs == {"kube-proxy", "sluice", "sluicectl", "sluice-watcher", "sluice-planner",
+                        "sluice-applier", "sluice-reporter"}
+    assert archive.stat().st_size < 20e6
+    listed = run("dpkg-query", f"--admindir={root}/var/lib/dpkg", "--show",
+                 "--showformat=${source:Package} ").split()
+    assert {"glibc", "curl", "openssl", "libnftnl", "ca-certificates"} <= set(listed)
+    assert "VERSION_ID=" in (root / "etc/os-release").read_text()
+    assert json.loads(run("skopeo", "inspect", f"docker-archive:{archive}"))["Os"] == "linux"
+    for manifest in ("sluice.yaml", "rollback.yaml"):
+        images = set(re.findall(r"image: (\S+)", (MANIFESTS / manifest).read_text()))
+        assert images == {f"localhost/sluice:{VERSION}"}
+
+
+def test_the_image_is_reproducible(archive, build, tmp_path):
+    assert filecmp.cmp(make_image(build, tmp_path), archive, shallow=False)
+
+
+def test_the_daemonsets_pod_serves_with_its_privileges_split(idle, pod):
+    service = idle.service([idle.a, idle.c], name="web", type="NodePort")
+    idle.expect(idle.client, service.ip, 80, "a c")
+    idle.expect(idle.outside, idle.n1.ip, service.node_port, "a c")
+    assert idle.n1.sysctl("netfilter/nf_conntrack_udp_timeout") == "43"
+    assert_split(pod.processes())
+    assert [mount["name"] for mount in pod.containers["applier"]["volumeMounts"]] == ["channel"]
+    assert "default/web" in str(pod.running["applier"].audited("commit"))
+    assert "web" in pod.execute("sluice", "sluicectl", "services", "-A")
+    for kind in ("readinessProbe", "livenessProbe"):
+        probe = pod.containers["sluice"][kind]["httpGet"]
+        until(lambda: idle.n1.get(idle.n1.ip, probe["port"], probe["path"])[0] == 200, 20, kind)
+
+
+@pytest.mark.parametrize("name, how", [("sluice", "TERM"), ("applier", "KILL")])
+def test_both_containers_restart_with_no_failed_connection(idle, pod, name, how):
+    with idle.unbroken_traffic(idle.barrier()):
+        pod.signal(name, how)
+        statuses = {container: pod.finish(container) for container in ("sluice", "applier")}
+        assert how == "KILL" or statuses == {"sluice": 0, "applier": 0}
+        for container in statuses:
+            pod.start(container)
+        idle.barrier()
+
+
+def test_an_applier_that_is_still_waiting_stops_when_told(idle, cluster, bundle):
+    """It is process 1 of its container, for which the kernel gives SIGTERM no default action."""
+    pod = Pod(idle, bundle, cluster.admitted_pod("get", "daemonset/sluice"))
+    pod.start("applier")
+    until((pod.volumes["channel"] / "applier.sock").exists, 20, "it listens")
+    pod.signal("applier", "TERM")
+    pod.finish("applier")
+
+
+def test_changing_the_image_of_kube_proxys_own_pod_is_enough(idle, cluster, bundle):
+    pod = Pod(idle, bundle, cluster.admitted_pod("get", "daemonset/kube-proxy"))
+    pod.start_all()
+    idle.barrier()
+    assert_split(pod.processes())
+    pod.signal("kube-proxy", "TERM")
+    assert pod.finish("kube-proxy") == 0
+
+
+def test_the_rollback_job_waits_for_sluice_to_leave(idle, cluster, bundle, pod):
+    job = (MANIFESTS / "rollback.yaml").read_text().replace("NODE_NAME", "n1")
+    spec = cluster.admitted_pod("create", "--dry-run=server", "-f-", stdin=job)
+    rollback = Pod(idle, bundle, spec)
+    rollback.start_all()
+    assert rollback.finish("cleanup") != 0
+
+    with idle.unbroken_traffic(idle.barrier()):
+        idle.start_kube_proxy()
+        until(lambda: idle.n1.attempt("nft", "list chain ip6 kube-proxy services").returncode == 0
+              and idle.n1.attempt("nft", "list chain ip kube-proxy services").returncode == 0,
+              60, "kube-proxy has its rules in", 0.1)
+        pod.signal("sluice", "TERM")
+        pod.finish("applier")
+        rollback.start_all()
+        assert rollback.finish("cleanup") == 0
+    assert kernel.tables(idle.n1) == {"ip kube-proxy", "ip6 kube-proxy"}
+
+
+def test_a_label_moves_one_node_at_a_time(idle, cluster):
+    controller = idle.lab.lan.spawn(
+        [KUBE / "kube-controller-manager", f"--kubeconfig={cluster.kubeconfig}", "--secure-port=0",
+         "--controllers=daemonset-controller", "--leader-elect=false"], idle.dir / "controller.log")
+    idle.cleanup.callback(controller.wait)
+    idle.cleanup.callback(controller.kill)
+
+    def placed():
+        """It also does the scheduler's part, and the kubelet's for a pod that is leaving."""
+        found = set()
+        for pod in idle.lab.api("GET", PODS)["items"]:
+            meta = pod["metadata"]
+            node = re.search(r'"values": \["(n\d)"', json.dumps(pod["spec"]["affinity"]))[1]
+            if "deletionTimestamp" in meta:
+                idle.lab.api("DELETE", f"{PODS}/{meta['name']}?gracePeriodSeconds=0", check=False)
+            elif "nodeName" not in pod["spec"]:
+                idle.lab.api("POST", f"{PODS}/{meta['name']}/binding",
+                             {"metadata": {"name": meta["name"]}, "target": {"name": node}})
+            else:
+                found.add((meta["labels"]["k8s-app"], node))
+        return found
+
+    cluster.kubectl("label", "nodes", "n1", "n2", "kubernetes.io/os=linux")
+    for label, on_n1 in (("-", {"kube-proxy"}), ("=sluice", {"sluice"}),
+                         ("=both", {"sluice", "kube-proxy"}), ("-", {"kube-proxy"})):
+        cluster.kubectl("label", "--overwrite", "node", "n1", f"service-proxy{label}")
+        wanted = {("kube-proxy", "n2"), *((app, "n1") for app in on_n1)}
+        until(lambda: placed() == wanted, 60, lambda: f"{wanted}, not {placed()}", 0.1)

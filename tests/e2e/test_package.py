@@ -1,0 +1,106 @@
+"""`make deb` and `make install` in a fresh clone, the arm64 build, and the alert rules."""
+
+import re
+
+import pytest
+import yaml
+
+from lab import debian, until
+from lab.debian import SOURCE, make, run
+
+pytestmark = pytest.mark.sluice_only
+PROGRAMS = {"sbin/sluice", "bin/sluicectl", "libexec/sluice/sluice-watcher",
+            "libexec/sluice/sluice-planner", "libexec/sluice/sluice-applier",
+            "libexec/sluice/sluice-reporter"}
+# What the C library calls on arm64, for the calls that arm64 lacks.
+ARM64_INSTEAD = {
+    "access": "faccessat", "arch_prctl": "prctl", "chmod": "fchmodat", "chown": "fchownat",
+    "dup2": "dup3", "epoll_create": "epoll_create1", "epoll_wait": "epoll_pwait",
+    "lchown": "fchownat", "lstat": "newfstatat", "mkdir": "mkdirat", "open": "openat",
+    "pipe": "pipe2", "poll": "ppoll", "readlink": "readlinkat", "select": "pselect6",
+    "stat": "newfstatat", "time": "clock_gettime", "unlink": "unlinkat", "vfork": "clone",
+}
+
+
+def files_under(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if path.is_file()}
+
+
+def test_the_package_is_lintian_clean_and_whole(lab):
+    deb = debian.package(lab.dir)
+    assert run("lintian", "--fail-on=error,warning", deb) == ""
+    listed = set(re.findall(r" \./(\S+)$", run("dpkg-deb", "--contents", deb), re.M))
+    assert listed >= {f"usr/{name}" for name in PROGRAMS} | {
+        "usr/share/man/man8/sluice.8.gz", "usr/share/man/man8/sluice-applier.8.gz",
+        "usr/share/man/man1/sluicectl.1.gz", "usr/share/bash-completion/completions/sluicectl"}
+    assert run("dpkg-deb", "--info", deb, "conffiles").split() == [
+        "/etc/apparmor.d/sluice", "/etc/default/sluice", "/etc/default/sluice-applier"]
+
+
+def test_an_installation_from_a_clone_serves_and_uninstalls(idle):
+    clone, stage = debian.clone(idle.lab.dir), idle.dir / "stage"
+    where = (f"DESTDIR={stage}", "PREFIX=/opt/proxy")
+    make("install", "CFLAGS=-O0", *where, folder=clone)
+    prefix, settings = stage / "opt/proxy", stage / "etc/default/sluice"
+    assert files_under(prefix) >= PROGRAMS
+    for unit in prefix.glob("lib/systemd/system/*.service"):
+        started = re.findall(r"^ExecStart\w*=\+?/(\S+)", unit.read_text(), re.M)
+        assert started and all((stage / program).is_file() for program in started)
+
+    settings.write_text("SLUICE_ARGS=--v=2\n")
+    make("install", *where, folder=clone)
+    assert settings.read_text() == "SLUICE_ARGS=--v=2\n"
+    assert run("git", "status", "--porcelain", cwd=clone) == ""
+
+    idle.command = [prefix / "sbin/sluice"]
+    idle.start(cwd="/")
+    service = idle.service([idle.a, idle.c])
+    idle.expect(idle.client, service.ip, 80, "a c")
+    idle.proxy.stop()
+
+    make("uninstall", *where, folder=clone)
+    assert files_under(stage) == {"etc/default/sluice", "etc/default/sluice-applier"}
+
+
+def test_it_cross_compiles_for_arm64(tmp_path):
+    debian.cross_compile(tmp_path)
+    for program in PROGRAMS:
+        assert "AArch64" in run("readelf", "--file-header", tmp_path / program.rpartition("/")[2])
+
+
+def test_every_seccomp_list_covers_arm64():
+    """A filter passes over a call that arm64 lacks, so it must also name its replacement."""
+    def named_in(path):
+        return set(re.findall(r"SANDBOX_[A-Z_]+\((\w+)", path.read_text()))
+
+    def on_arm64(call):
+        return int(run("scmp_sys_resolver", "-a", "aarch64", call)) >= 0
+
+    base = named_in(SOURCE / "common/sandbox.c")
+    lists = {worker: base.union(*map(named_in, (SOURCE / worker).glob("*.c")))
+             for worker in ("watcher", "planner", "applier", "reporter")}
+    profile = yaml.safe_load((SOURCE / "packaging/image/seccomp.json").read_text())
+    lists["container"] = {call for rule in profile["syscalls"] for call in rule["names"]}
+    assert "ppoll" in base
+    for name, calls in lists.items():
+        uncovered = {call for call in calls
+                     if not on_arm64(call) and ARM64_INSTEAD.get(call) not in calls}
+        assert not uncovered, name
+
+
+def test_the_apparmor_profiles_compile():
+    """tests/vm sees them enforced."""
+    names = run("apparmor_parser", "--names", SOURCE / "packaging/apparmor/sluice").split()
+    assert set(names) == {program.rpartition("/")[2] for program in PROGRAMS}
+    run("apparmor_parser", "--skip-kernel-load", "--skip-cache",
+        "--kernel-features=/etc/apparmor.d/abi/3.0", SOURCE / "packaging/apparmor/sluice")
+
+
+def test_the_alerts_fire_as_meant_on_metrics_that_exist(w):
+    folder = SOURCE / "packaging/prometheus"
+    run("promtool", "check", "rules", folder / "alerts.yaml")
+    run("promtool", "test", "rules", folder / "alerts.test.yaml")
+    w.proxy.metric("sluice_ready")
+    used = set(re.findall(r"\bsluice_\w+", (folder / "alerts.yaml").read_text()))
+    until(lambda: used <= {series.partition("{")[0] for series in w.proxy.metrics()}, 20,
+          f"it serves all of {used}")

@@ -1,0 +1,224 @@
+"""The Debian package in a fresh root, booted under systemd-nspawn as node n1."""
+
+import contextlib
+import re
+import time
+
+import pytest
+
+from lab import debian, kernel, until
+from lab.machine import Nspawn, assert_split, fresh_root
+
+pytestmark = pytest.mark.sluice_only
+UNITS = "sluice.service sluice-applier.service sluice-applier.socket"
+# So low that a unit without a limit of its own loses records at once.
+JOURNAL_LIMIT = "[Journal]\nRateLimitIntervalSec=1h\nRateLimitBurst=5\n"
+UPGRADE = """dpkg-deb --raw-extract /sluice.deb /tmp/next
+             sed -i 's/^Version: .*/&+1/' /tmp/next/DEBIAN/control
+             dpkg-deb -Znone --build /tmp/next /tmp/next.deb; rm -r /tmp/next
+             dpkg --install /tmp/next.deb"""
+
+
+@pytest.fixture(scope="module")
+def machine(lab):
+    root = lab.dir / "nspawn"
+    fresh_root(root, debian.base_root(), debian.package(lab.dir))
+    booted = Nspawn(root, lab.n1)
+    try:
+        booted.boot()
+        yield booted
+    finally:
+        booted.shut_down()
+
+
+@pytest.fixture
+def installed(idle, machine):
+    """The machine, with the package newly installed. It is purged afterwards."""
+    machine.run("journalctl --rotate --vacuum-time=1us; dpkg --install /sluice.deb")
+    yield machine
+    print(machine.log())
+    machine.run("dpkg --purge sluice; rm -rf /etc/sluice /etc/systemd/system/sluice*.d")
+
+
+@pytest.fixture
+def configured(idle, installed):
+    installed.give_credentials(idle.lab)
+    installed.configure("n1", "--conntrack-max-per-core=0")
+    return installed
+
+
+@pytest.fixture
+def m(configured):
+    """The machine, serving."""
+    configured.run("systemctl enable --now sluice")
+    return configured
+
+
+@contextlib.contextmanager
+def surviving(world, machine):
+    """No connection fails in the block, and afterwards both units run and follow the cluster."""
+    service = world.service([world.a, world.c])
+    world.expect(world.client, service.ip, 80, "a c")
+    with world.unbroken_traffic(service):
+        yield
+        world.barrier(machine.patience)
+        machine.wait_for("sluice", "SubState", "running")
+        machine.wait_for("sluice-applier", "SubState", "running")
+
+
+def test_installing_starts_nothing(idle, installed):
+    assert installed.attempt(f"systemctl is-active {UNITS}")[1].split() == ["inactive"] * 3
+    assert installed.show("sluice", "UnitFileState") == "disabled"
+    assert not kernel.tables(idle.n1)
+    assert installed.run(f"systemd-analyze verify --man=no {UNITS}") == ""
+    for unit in ("sluice", "sluice-applier"):
+        report = installed.run(f"systemd-analyze security {unit}")
+        assert float(re.search(r"exposure level for \S+ ([\d.]+)", report)[1]) <= 2.0, report
+
+
+def test_it_serves_once_started_and_only_the_applier_has_a_capability(idle, configured):
+    service = idle.service([idle.a], name="web", dual=True, type="NodePort")
+    configured.run("systemctl enable --now sluice")
+    for ip in service.ips:
+        assert idle.answers(idle.client, ip, 80, timeout=5) == {"a"}
+    assert idle.answers(idle.outside, idle.n1.ip, service.node_port, timeout=5) == {"a"}
+    assert "generation" in configured.show("sluice", "StatusText").lower()
+    assert_split(configured.processes())
+
+    idle.endpoints("web", [idle.c])
+    idle.expect(idle.client, service.ip, 80, "c")
+    change = f"+endpoints {service.ip}:80/tcp #0 {idle.c.ip}:8080"
+    until(lambda: any(change in commit["changes"] for commit in configured.audit("commit")), 20,
+          "the journal has the change")
+    assert "default/web" in configured.run("journalctl -u sluice-applier | sluicectl audit")
+
+
+def test_root_does_its_work_before_the_start(idle, configured):
+    sysctl = "netfilter/nf_conntrack_udp_timeout"
+    idle.cleanup.callback(idle.n1.sysctl, sysctl, idle.n1.sysctl(sysctl))
+    configured.configure("n1", "--conntrack-max-per-core=0", "--conntrack-udp-timeout=47s")
+    configured.run("systemctl start sluice")
+    assert idle.n1.sysctl(sysctl) == "47"
+
+    def can_read(user):
+        return configured.attempt(f"runuser -u {user} -- grep -rq ca.crt /run/sluice-prepared")[0]
+    assert [can_read(user) == 0 for user in ("sluice", "sluice-applier", "nobody")] == [
+        True, False, False]
+    configured.run("systemctl stop sluice; test ! -e /run/sluice-prepared")
+
+
+def test_sluicectl_is_for_root_and_its_group(m):
+    until(lambda: "net_admin" in m.run("sluicectl status").lower(), 20,
+          "it shows the applier's capability, from across the units", 0.2)
+    m.run("runuser -u nobody -g sluice-ctl -- sluicectl status")
+    assert m.attempt("runuser -u nobody -- sluicectl status")[0] != 0
+
+
+def test_the_appliers_limits_come_from_its_own_file(idle, m):
+    assert m.run("stat -c %U:%a /etc/default/sluice-applier") == "root:644"
+    m.write("/etc/default/sluice-applier", 'APPLIER_ARGS="--protected-ports=22,30022"')
+    with surviving(idle, m):
+        m.run("systemctl restart sluice-applier")
+    service = idle.service([idle.a], type="NodePort",
+                           ports=[{"name": "web", "port": 80, "nodePort": 30022}])
+    idle.expect(idle.client, service.ip, 80, "a")
+    assert idle.answers(idle.outside, idle.n1.ip, 30022) == {"refused"}
+
+
+@pytest.mark.parametrize("action", [
+    "restart sluice", "restart sluice-applier", "restart sluice-applier.socket",
+    "kill --signal=KILL sluice-applier", "kill --signal=KILL --kill-who=main sluice"])
+def test_no_connection_fails_through(idle, m, action):
+    before = m.pid("sluice-applier")
+    with surviving(idle, m):
+        m.run(f"systemctl {action}")
+        m.pid("sluice-applier", other_than=before)
+    assert len({commit["epoch"] for commit in m.audit("commit")}) == 1
+
+
+def test_an_upgrade_restarts_it_with_no_failed_connection(idle, m):
+    before = m.processes()
+    with surviving(idle, m):
+        m.run(UPGRADE)
+        m.pid("sluice-planner", other_than=before["sluice-planner"]["Pid"])
+    for name, status in m.processes().items():
+        assert status["Pid"] != before[name]["Pid"], name
+        assert "(deleted)" not in m.run(f"readlink /proc/{status['Pid']}/exe"), name
+    assert m.show("sluice", "UnitFileState") == "enabled"
+
+
+def test_the_rules_outlive_a_stop_but_not_a_purge(idle, m):
+    service = idle.barrier()
+    idle.n1.nft("add table ip neighbour")
+    m.run("systemctl stop sluice")
+    m.wait_for("sluice-applier", "ActiveState", "inactive")
+    assert idle.answers(idle.client, service.ip, 80, timeout=5) == {"a"}
+
+    m.run("systemctl start sluice; dpkg --purge sluice")
+    assert kernel.tables(idle.n1) == {"ip neighbour"}
+    assert not m.processes()
+    left = m.run("find /etc /usr /run/sluice* -name '*sluice*' 2>/dev/null || true")
+    assert left == "/etc/sluice"  # it holds the operator's credentials
+
+
+@pytest.mark.parametrize("worker", ["sluice-planner", "sluice-applier"])
+def test_the_watchdog_replaces_a_stuck(idle, configured, worker):
+    for unit in ("sluice", "sluice-applier"):
+        configured.write(f"/etc/systemd/system/{unit}.service.d/soon.conf",
+                         "[Service]\nWatchdogSec=5")
+    configured.run("systemctl daemon-reload; systemctl start sluice")
+    stuck = configured.pid(worker)
+    with surviving(idle, configured):
+        configured.run(f"kill -STOP {stuck}")
+        configured.pid(worker, other_than=stuck)
+
+
+def test_the_journal_drops_no_audit_record(idle, configured):
+    limit = "/etc/systemd/journald.conf.d/low.conf"
+    configured.write(limit, JOURNAL_LIMIT)
+    idle.cleanup.callback(configured.run, f"rm {limit}; systemctl restart systemd-journald")
+    configured.write("/etc/default/sluice-applier", "APPLIER_ARGS=--audit=full")
+    configured.run("systemctl restart systemd-journald; systemctl start sluice")
+
+    many = [{"addresses": [f"10.244.{9 + i // 250}.{1 + i % 250}"]} for i in range(1000)]
+    idle.service(many)
+    for _ in range(20):
+        last = idle.barrier()
+    until(lambda: last.ip in str(configured.audit("changes")), 20, "the journal has the last")
+    generations = [commit["generation"] for commit in configured.audit("commit")]
+    assert len(generations) > 20 and generations == list(range(1, len(generations) + 1))
+    changes = " ".join(c for record in configured.audit("changes") for c in record["changes"])
+    assert all(f" {endpoint['addresses'][0]}:8080" in changes for endpoint in many)
+
+
+def test_a_renewed_token_that_only_root_can_read_is_picked_up(idle, configured):
+    configured.write("/etc/sluice/token", "expired", 0o600)
+    configured.run("systemctl start --no-block sluice")
+    until(lambda: "401" in configured.log(), 30, "the server refuses the token", 0.2)
+    configured.write("/etc/sluice/token", "proxy-renewed", 0o600)
+    configured.wait_for("sluice", "SubState", "running")
+    idle.barrier()
+
+
+def test_it_waits_at_boot_for_an_api_server_that_is_down(idle, configured):
+    configured.write("/etc/systemd/system/sluice.service.d/soon.conf",
+                     "[Service]\nTimeoutStartSec=5")
+    configured.run("systemctl enable sluice")
+    configured.shut_down()
+    idle.lab.lan.nft("add table ip down",
+                     "add chain ip down in { type filter hook input priority 0; }",
+                     f"add rule ip down in ip saddr {idle.n1.ip} reject")
+    configured.boot()
+
+    def waited():
+        started = int(configured.show("sluice", "ExecMainStartTimestampMonotonic")) / 1e6
+        return started and time.monotonic() - started > 7
+    until(waited, 60, "it outlasts its start timeout", 0.5)
+    assert configured.show("sluice", "SubState") == "start"
+    assert configured.show("sluice", "NRestarts") == "0"
+    assert configured.show("sluice", "StatusText")
+    configured.run(UPGRADE)  # which must not wait with it
+
+    idle.lab.lan.nft("delete table ip down")
+    configured.wait_for("sluice", "SubState", "running")
+    idle.barrier()

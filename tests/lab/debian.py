@@ -1,0 +1,151 @@
+"""Debian roots for the packaging tests, made with debootstrap and kept in the cache.
+
+They are of this machine's release and come from its mirror, so what is built here runs there.
+"""
+
+import fcntl
+import functools
+import hashlib
+import os
+import platform
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from .cluster import CACHE, require
+
+SOURCE = Path(__file__).resolve().parents[2]
+RELEASE = platform.freedesktop_os_release()
+IS_UBUNTU = RELEASE["ID"] == "ubuntu"
+SYSTEM = ("systemd", "systemd-sysv", "dbus", "kmod")
+
+
+def run(*argv, **options):
+    """Run a command and return its standard output. A failure shows all that it wrote."""
+    done = subprocess.run([str(word) for word in argv], text=True, capture_output=True, **options)
+    assert not done.returncode, f"{argv}:\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
+    return done.stdout
+
+
+def make(*arguments, folder=SOURCE):
+    """Run make by itself, not as a part of the make that may have started these tests."""
+    env = {name: value for name, value in os.environ.items()
+           if name not in ("MAKEFLAGS", "MAKELEVEL", "MFLAGS")}
+    return run("make", "-C", folder, f"-j{os.cpu_count()}", *arguments, env=env)
+
+
+def kernel_package(architecture):
+    return f"linux-image-{'generic' if IS_UBUNTU else architecture}"
+
+
+def mirror():
+    listed = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Identifier: Packages",
+                 f"Release: {RELEASE['VERSION_CODENAME']}", f"Origin: {RELEASE['ID'].title()}")
+    assert listed, "apt knows no mirror of this release: run `apt-get update`"
+    return listed.split()[0]
+
+
+def cached(name, recipe, fill):
+    """The folder that fill(folder) makes. It is made again when the recipe changes."""
+    digest = hashlib.sha256(repr((RELEASE["VERSION_CODENAME"], recipe)).encode()).hexdigest()
+    folder, draft = CACHE / f"{name}-{digest[:8]}", CACHE / f"{name}.part"
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            for outdated in (*CACHE.glob(f"{name}-{'?' * 8}"), *CACHE.glob(draft.name)):
+                shutil.rmtree(outdated)
+            fill(draft)
+            draft.rename(folder)
+    return folder
+
+
+def debootstrap(folder, packages, *options, source=()):
+    require("debootstrap")
+    # Whatever it mounts ends with its mount namespace.
+    run("unshare", "--mount", "debootstrap", "--variant=minbase", f"--include={','.join(packages)}",
+        f"--components=main{',universe' * IS_UBUNTU}", *options, RELEASE["VERSION_CODENAME"],
+        folder, *source)
+
+
+def base_root():
+    """A minimal system that boots."""
+    def fill(folder):
+        debootstrap(folder, SYSTEM, source=[mirror()])
+        run("chroot", folder, "apt-get", "clean")
+    return cached("base", SYSTEM, fill)
+
+
+def root_with(name, base, relations, files=None):
+    """A copy of root `base` after `apt-get satisfy RELATIONS`. `files` are written before that."""
+    def fill(folder):
+        run("cp", "-a", base, folder)
+        write_files(folder, files or {})
+        run("unshare", "--pid", "--fork", f"--root={folder}", "--mount-proc", "sh", "-ec",
+            'apt-get update; apt-get satisfy -y --no-install-recommends "$0"; apt-get clean',
+            relations, env={**os.environ, "DEBIAN_FRONTEND": "noninteractive"})
+    return cached(name, (base.name, relations, files), fill)
+
+
+def write_files(root, files):
+    for name, text in files.items():
+        path = root / name.lstrip("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+
+
+def build_libraries():
+    listed = (SOURCE / "scripts/packages.txt").read_text()
+    return re.findall(r"\S*lib\S+-dev", " ".join(re.findall(r"^build: .*", listed, re.M)))
+
+
+def arm64_tree(name, packages):
+    """These arm64 packages and what they depend on, unpacked but not configured."""
+    def fill(folder):
+        # Ubuntu keeps arm64 on other mirrors than amd64, and debootstrap knows one.
+        debootstrap(folder, packages, "--arch=arm64", "--download-only",
+                    source=[] if IS_UBUNTU else [mirror()])
+        for package in sorted(folder.glob("var/cache/apt/archives/*.deb")):
+            run("dpkg-deb", "--extract", package, folder)
+            package.unlink()
+        for link in folder.glob("usr/lib/aarch64-linux-gnu/*.so"):
+            if link.is_symlink() and link.readlink().is_absolute():
+                target = folder / link.readlink().relative_to("/")
+                link.unlink()
+                link.symlink_to(os.path.relpath(target, link.parent))
+    return cached(name, packages, fill)
+
+
+def cross_compile(build):
+    """Build every program for arm64 into this folder."""
+    require("aarch64-linux-gnu-gcc")
+    sysroot = arm64_tree("sysroot-arm64", build_libraries())
+    search = f"{sysroot}/usr/lib/aarch64-linux-gnu/pkgconfig:{sysroot}/usr/share/pkgconfig"
+    make(f"BUILD={build}", "WERROR=1", f"CC=aarch64-linux-gnu-gcc --sysroot={sysroot}",
+         "AR=aarch64-linux-gnu-ar",
+         f"PKG_CONFIG=PKG_CONFIG_SYSROOT_DIR={sysroot} PKG_CONFIG_LIBDIR={search} pkg-config")
+
+
+@functools.cache
+def clone(folder):
+    """A `git clone`, in this folder, of the working tree as it is now."""
+    git = ("git", f"--git-dir={folder}/origin.git", f"--work-tree={SOURCE}", "-c", "user.name=lab",
+           "-c", "user.email=lab@lab.invalid", "-c", "commit.gpgsign=false")
+    run("git", "init", "--bare", folder / "origin.git")
+    run(*git, "add", "--all", cwd=SOURCE)
+    run(*git, "commit", "--message=Snapshot")
+    run("git", "clone", f"file://{folder}/origin.git", folder / "clone")
+    return folder / "clone"
+
+
+@functools.cache
+def package(folder):
+    """What `make deb` leaves in the clone."""
+    make("deb", folder=clone(folder))
+    (made,) = clone(folder).glob("build/sluice_*.deb")
+    return made
+
+
+def dependencies(deb):
+    return run("dpkg-deb", "--field", deb, "Depends").strip()

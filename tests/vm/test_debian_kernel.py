@@ -1,0 +1,140 @@
+"""The package on the release's own kernel (6.1 on Debian 12), with AppArmor enforcing."""
+
+import re
+
+import pytest
+
+from lab import API, debian, objects, until
+from lab.machine import assert_split, fresh_root
+from qemu import SHELL, Qemu
+from scenarios import SLOW, serves_every_kind_of_service
+
+PACKAGES = f"{debian.kernel_package('amd64')}, initramfs-tools, apparmor, iproute2, nftables, socat"
+SMALL_INITRAMFS = {
+    "/etc/initramfs-tools/conf.d/small": "MODULES=list\n",
+    "/usr/share/initramfs-tools/modules.d/small": "virtio_pci\nvirtio_blk\next4\n",
+}
+SHELL_UNIT = "[Unit]\nWants=basic.target\n[Service]\nExecStart=/bin/sh /shell\n"
+POD, CLIENT = "10.244.3.2", "10.244.3.3"
+
+
+@pytest.fixture(scope="module")
+def guest(lab):
+    root, disk = lab.dir / "guest", lab.dir / "guest.img"
+    bootable = debian.root_with("bootable", debian.base_root(), PACKAGES, SMALL_INITRAMFS)
+    fresh_root(root, bootable, debian.package(lab.dir))
+    debian.write_files(root, {"/shell": SHELL, "/etc/systemd/system/shell.service": SHELL_UNIT})
+    debian.run("mkfs.ext4", "-q", "-d", root, disk, "3G")
+    (kernel,), (initramfs,) = root.glob("boot/vmlinuz-*"), root.glob("boot/initrd.img-*")
+    with Qemu(lab, ["qemu-system-x86_64", "-kernel", kernel, "-initrd", initramfs,
+                    "-drive", f"file={disk},format=raw,if=virtio,cache=unsafe", "-append",
+                    "root=/dev/vda rw console=ttyS0 net.ifnames=0 panic=-1 quiet "
+                    "mitigations=off systemd.unit=shell.service"]) as booted:
+        booted.join_lan()
+        print("kernel", booted.run("uname -r"))
+        booted.run("systemctl start apparmor; dpkg --install /sluice.deb")
+        booted.give_credentials(lab)
+        booted.configure(booted.name, "--conntrack-max-per-core=300000")
+        assert "nf_conntrack" not in booted.run("cat /proc/modules")
+        status, output = booted.attempt("timeout 300 systemctl enable --now sluice")
+        assert status == 0, f"{output}\n{booted.log()}\n{denials(booted)}"
+        yield booted
+
+
+def denials(guest):
+    return re.findall(r'apparmor="DENIED".*', guest.run("dmesg"))
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_denied(guest):
+    yield
+    print(guest.log())
+    found = denials(guest)
+    guest.run("dmesg --clear")
+    assert not found, "\n".join(found)
+
+
+def test_it_loads_conntrack_and_sets_its_sysctls(guest):
+    assert guest.run("""cd /proc/sys/net/netfilter
+        cat nf_conntrack_max nf_conntrack_tcp_timeout_established
+        cat nf_conntrack_tcp_timeout_close_wait
+        """).split() == ["300000", "86400", "3600"]
+    assert int(guest.run("cat /sys/module/nf_conntrack/parameters/hashsize")) >= 300000 // 4
+
+
+def test_each_process_is_under_its_apparmor_profile(guest):
+    labels = {name: guest.run(f"cat /proc/{status['Pid']}/attr/current")
+              for name, status in guest.processes().items()}
+    assert labels == {
+        "sluice": "sluice (enforce)", "sluice-applier": "sluice-applier (enforce)",
+        **{f"sluice-{role}": f"sluice//&sluice-{role} (enforce)"
+           for role in ("watcher", "planner", "reporter")}}
+
+
+def test_sctp_associations_reach_a_real_socket(world, guest):
+    for name, ip in (("server", POD), ("client", CLIENT)):
+        guest.run(f"""
+            ip netns add {name}; ip link add {name} type veth peer name eth0 netns {name}
+            ip addr add 10.244.3.1/32 dev {name}; ip link set {name} up
+            ip route add {ip} dev {name}
+            ip -n {name} addr add {ip}/32 dev eth0; ip -n {name} link set eth0 up
+            ip -n {name} route add default via 10.244.3.1 dev eth0 onlink""")
+    guest.run(f"""modprobe sctp; systemd-run ip netns exec server \
+        socat SCTP4-LISTEN:8080,bind={POD},fork SYSTEM:'printenv SOCAT_PEERADDR'""")
+    service = world.service([{"addresses": [POD], "nodeName": guest.name}], "SCTP", type="NodePort")
+
+    def seen_as(ip, port):
+        return guest.attempt(f"ip netns exec client timeout 10 "
+                             f"socat -u SCTP4-CONNECT:{ip}:{port},bind={CLIENT} -")[1].strip()
+    until(lambda: seen_as(service.ip, 80) == CLIENT, 120, lambda: seen_as(service.ip, 80), 1)
+    assert seen_as(guest.ips[0], service.node_port) == "10.244.3.1"
+
+
+def test_it_serves_and_a_restart_changes_nothing(world, guest):
+    service = serves_every_kind_of_service(world, guest)
+    assert_split(guest.processes())
+    assert "sluice" in guest.run("nft list ruleset")
+    assert not guest.audit("refusal") and not guest.audit("repair")
+
+    commits = len(guest.audit("commit"))
+    guest.run("systemctl restart sluice")
+    assert not any(c["added"] + c["deleted"] for c in guest.audit("commit")[commits:])
+    assert service.name in guest.run(f"sluicectl status; sluicectl verify; "
+                                     f"sluicectl explain default/{service.name}")
+
+    guest.run("nft flush ruleset")
+    world.expect(world.outside, service.ip, 80, "c d", **SLOW)
+    until(lambda: guest.audit("repair"), 60, "the repair is in the journal", 1)
+
+
+def test_apparmor_keeps_the_watcher_to_the_folders_it_is_given(world, guest):
+    world.write_manifest("web.json", objects.service("web", clusterIP="10.96.7.7"))
+    guest.write("/srv/services/web.json", (world.manifests / "web.json").read_text())
+    guest.run("cp /etc/default/sluice /tmp/sluice")
+    guest.write("/etc/default/sluice", 'SLUICE_ARGS="--manifests=/srv/services"')
+    guest.run("systemctl restart --no-block sluice")
+    until(lambda: "/srv/services" in str(denials(guest)), 120, "AppArmor denies the folder", 1)
+
+    guest.write("/etc/apparmor.d/local/sluice", "/srv/services/{,**} r,")
+    guest.run("""systemctl stop sluice; apparmor_parser --replace /etc/apparmor.d/sluice
+                 dmesg --clear; systemctl start sluice""")
+    assert "10.96.7.7" in guest.run("sluicectl services -A")
+    guest.run("cp /tmp/sluice /etc/default/sluice; systemctl restart sluice")
+
+
+def test_an_exec_plugin_and_a_server_name_work_under_apparmor(world, guest):
+    reply = ('{"apiVersion":"client.authentication.k8s.io/v1","kind":"ExecCredential",'
+             '"status":{"token":"proxy"}}')
+    guest.write("/usr/local/bin/plugin", f"#!/bin/sh\necho '{reply}' | cat", 0o755)
+    plugin = ("exec: {apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, "
+              "command: /usr/local/bin/plugin}")
+    guest.run(f"""echo {API} kubernetes.default >>/etc/hosts
+        sed -i 's|tokenFile: token|{plugin}|; s|{API}|kubernetes.default|' /etc/sluice/kubeconfig
+        timeout 300 systemctl restart sluice""")
+    world.expect(world.outside, world.service([world.c]).ip, 80, "c", **SLOW)
+
+
+def test_a_purge_removes_the_rules_and_the_profiles(guest):
+    guest.run("dpkg --purge sluice")
+    assert guest.run("nft list ruleset") == ""
+    assert guest.run("find /etc/apparmor.d -name 'sluice*'") == ""
