@@ -22,8 +22,8 @@ SLICE_SIZE = 100  # as the EndpointSlice controller cuts them
 NODE_COUNT = 1000
 MOST_NODE_PORTS = 2000
 # The API server counts every allocated address to allocate one more, so 50,000 Services would take
-# hours. Past this many, plain ones are stored as copies of an earlier one.
-MOST_ALLOCATIONS = 10000
+# hours. Past this many, those with no NodePort are stored as copies of an earlier one.
+MOST_ALLOCATIONS = 1000
 IP_ADDRESSES = "/apis/networking.k8s.io/v1/ipaddresses"
 
 
@@ -36,16 +36,20 @@ def stored_text(lab, path):
     return lab.api("GET", path, raw=True).decode()
 
 
-def store_copy(lab, model, i):
-    """Write Service number i, and its IPAddress, into etcd as number `model` has them."""
-    def put(key, path):
-        body = json.loads(stored_text(lab, path).replace(f'"s{model}"', f'"s{i}"')
-                          .replace(f'"{cluster_ip(model)}"', f'"{cluster_ip(i)}"'))
+def store_copy(lab, model, i, endpoints):
+    """Write Service number i, its IPAddress and its slice into etcd as number `model` has them."""
+    def put(key, path, **changes):
+        text = stored_text(lab, path)
+        for old, new in ((f"s{model}", f"s{i}"), (f"s{model}-0", f"s{i}-0"),
+                         (cluster_ip(model), cluster_ip(i))):
+            text = text.replace(f'"{old}"', f'"{new}"')
+        body = json.loads(text) | changes
         body["metadata"] |= {"uid": str(uuid.uuid4()), "resourceVersion": ""}
         return {"requestPut": {"key": base64.b64encode(f"/registry/{key}".encode()).decode(),
                                "value": base64.b64encode(json.dumps(body).encode()).decode()}}
     puts = [put(f"services/specs/default/s{i}", f"{SERVICES}/s{model}"),
-            put(f"ipaddresses/{cluster_ip(i)}", f"{IP_ADDRESSES}/{cluster_ip(model)}")]
+            put(f"ipaddresses/{cluster_ip(i)}", f"{IP_ADDRESSES}/{cluster_ip(model)}"),
+            put(f"endpointslices/default/s{i}-0", f"{SLICES}/s{model}-0", endpoints=endpoints)]
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", 2379)) as etcd:
         with lab.lan.inside():
             etcd.request("POST", "/v3/kv/txn", json.dumps({"success": puts}))
@@ -95,12 +99,13 @@ class Workload:
             spec["ports"] = [{"name": "web", "port": 80, "nodePort": 30100 + i // 10}]
         if i % 100 < self.affinity:
             spec["sessionAffinity"] = "ClientIP"
-        # Unchecked, since an interrupted load may have left them there already.
-        if i < MOST_ALLOCATIONS or "type" in spec or "sessionAffinity" in spec:
+        if i < MOST_ALLOCATIONS or "type" in spec:
+            # Unchecked, since an interrupted load may have left them there already.
             lab.api("POST", SERVICES, service(f"s{i}", **spec), check=False)
+            lab.api("POST", SLICES, self.filler_slice(i), check=False)
         else:
-            store_copy(lab, 99, i)
-        lab.api("POST", SLICES, self.filler_slice(i), check=False)
+            model = 1 if "sessionAffinity" in spec else 99
+            store_copy(lab, model, i, self.filler_slice(i)["endpoints"])
 
     def churn(self, dice):
         """A slice in which some pods have turned unready, as in a rolling update."""
