@@ -121,7 +121,7 @@ def test_the_daemonsets_pod_serves_with_its_privileges_split(idle, pod):
     idle.expect(idle.client, service.ip, 80, "a c")
     idle.expect(idle.outside, idle.n1.ip, service.node_port, "a c")
     assert idle.n1.sysctl("netfilter/nf_conntrack_udp_timeout") == "43"
-    assert_split(pod.processes())
+    assert_split(pod)
     assert [mount["name"] for mount in pod.containers["applier"]["volumeMounts"]] == ["channel"]
     assert "default/web" in str(pod.running["applier"].audited("commit"))
     assert "web" in pod.execute("sluice", "sluicectl", "services", "-A")
@@ -154,7 +154,7 @@ def test_changing_the_image_of_kube_proxys_own_pod_is_enough(idle, cluster, bund
     pod = Pod(idle, bundle, cluster.admitted_pod("get", "daemonset/kube-proxy"))
     pod.start_all()
     idle.barrier()
-    assert_split(pod.processes())
+    assert_split(pod)
     pod.signal("kube-proxy", "TERM")
     assert pod.finish("kube-proxy") == 0
 

@@ -7,6 +7,7 @@ import yaml
 
 from lab import debian, until
 from lab.debian import SOURCE, make, run
+from lab.machine import WORKERS
 
 pytestmark = pytest.mark.sluice_only
 PROGRAMS = {"sbin/sluice", "bin/sluicectl", "libexec/sluice/sluice-watcher",
@@ -91,7 +92,7 @@ def test_every_seccomp_list_covers_arm64():
 def test_the_apparmor_profiles_compile():
     """tests/vm sees them enforced."""
     names = run("apparmor_parser", "--names", SOURCE / "packaging/apparmor/sluice").split()
-    assert set(names) == {program.rpartition("/")[2] for program in PROGRAMS}
+    assert set(names) == {"sluice", *WORKERS}
     run("apparmor_parser", "--skip-kernel-load", "--skip-cache",
         "--kernel-features=/etc/apparmor.d/abi/3.0", SOURCE / "packaging/apparmor/sluice")
 

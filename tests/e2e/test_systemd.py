@@ -83,7 +83,7 @@ def test_it_serves_once_started_and_only_the_applier_has_a_capability(idle, conf
         assert idle.answers(idle.client, ip, 80, timeout=5) == {"a"}
     assert idle.answers(idle.outside, idle.n1.ip, service.node_port, timeout=5) == {"a"}
     assert "generation" in configured.show("sluice", "StatusText").lower()
-    assert_split(configured.processes())
+    assert_split(configured)
 
     idle.endpoints("web", [idle.c])
     idle.expect(idle.client, service.ip, 80, "c")

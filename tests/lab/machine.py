@@ -13,6 +13,7 @@ from .waiting import until
 
 PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 CAP_NET_ADMIN = 1 << 12
+WORKERS = ("sluice-watcher", "sluice-planner", "sluice-applier", "sluice-reporter")
 KUBECONFIG = f"""\
 apiVersion: v1
 kind: Config
@@ -79,10 +80,14 @@ class Machine:
         return [record for record in records if event in (None, record["event"])]
 
 
-def assert_split(processes):
-    """Of these statuses, by name: only the applier has a capability, and no one is root."""
-    assert set(processes) == {"sluice", "sluice-watcher", "sluice-planner", "sluice-applier",
-                              "sluice-reporter"}
+def assert_split(system):
+    """In a Machine or a Pod, only the applier has a capability, and no one is root."""
+    # A worker's name comes first, and its filter last.
+    def settled():
+        found = system.processes()
+        return all(found.get(name, {}).get("Seccomp") == "2" for name in WORKERS) and found
+    processes = until(settled, Machine.patience, lambda: f"all are up: {system.processes()}", 0.1)
+    assert set(processes) == {"sluice", *WORKERS}
     applier = processes["sluice-applier"]
     for name, status in processes.items():
         allowed = CAP_NET_ADMIN if status is applier else 0
@@ -91,7 +96,6 @@ def assert_split(processes):
         assert "0" not in status["Uid"].split() + status["Gid"].split(), name
         assert (status["Uid"] == applier["Uid"]) == (status is applier), name
         assert status["NoNewPrivs"] == "1", name
-        assert status["Seccomp"] == "2" or name == "sluice", name
 
 
 class Nspawn(Machine):

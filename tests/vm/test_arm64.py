@@ -61,8 +61,7 @@ def test_it_serves_and_no_worker_is_killed_by_its_filter(world, guest):
             >/sluice.audit 2>/sluice.log &""")
     try:
         service = serves_every_kind_of_service(world, guest)
-        before = guest.processes()
-        assert_split(before)
+        assert_split(guest)
 
         # The paths less taken: a lost server, metrics and sluicectl.
         world.lab.stop_apiserver()

@@ -92,7 +92,7 @@ def test_sctp_associations_reach_a_real_socket(world, guest):
 
 def test_it_serves_and_a_restart_changes_nothing(world, guest):
     service = serves_every_kind_of_service(world, guest)
-    assert_split(guest.processes())
+    assert_split(guest)
     assert "sluice" in guest.run("nft list ruleset")
     assert not guest.audit("refusal") and not guest.audit("repair")
 
