@@ -19,9 +19,9 @@ def sticky(seconds=10800):
             "sessionAffinityConfig": {"clientIP": {"timeoutSeconds": seconds}}}
 
 
-def pin_of(w, origin, ip, port=80, count=20, **how):
+def pin_of(w, origin, ip, port=80, count=20):
     """The one pod that answers this client."""
-    pods = w.answers(origin, ip, port, count, timeout=3, **how)
+    pods = w.answers(origin, ip, port, count, timeout=3)
     assert len(pods) == 1 and pods <= set("abcd"), f"{origin} -> {ip}:{port} got {pods}"
     return pods.pop()
 
@@ -50,8 +50,8 @@ def test_every_front_end_pins_its_clients(w, proto, policy):
     def pins_with(endpoints):
         w.endpoints(s.name, endpoints, proto, dual=True)
         w.barrier()
-        return {pin_of(w, origin, *front, count=10, proto=proto)
-                for origin, front in itertools.product((w.client, w.n1, w.outside), fronts)}
+        return {pod for origin, front in itertools.product((w.client, w.n1, w.outside), fronts)
+                for pod in w.answers(origin, *front, count=10, proto=proto, timeout=3)}
     assert pins_with([w.a]) == {"a"}
     assert pins_with([w.d, w.c, w.b, w.a]) == {"a"}
     until(lambda: pins_with([(w.a, NOT_READY), w.b]) == {"b"}, 20, "the pins leave an unready pod")

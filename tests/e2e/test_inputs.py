@@ -206,9 +206,9 @@ def test_an_update_that_alters_nothing_makes_no_generation(w):
     """SYN-3."""
     s = w.service([w.a])
     w.barrier()
-    known = len(w.proxy.audit("commit"))
+    known = len(w.proxy.audit("intent"))  # unlike its commit, it is logged before packets flow
     relabel(w, f"{SERVICES}/{s.name}", "colour", "blue")
     w.endpoints(s.name, [endpoint(w.a, hostname="renamed")])
     last = w.barrier()
-    for commit in w.proxy.audited("commit", after=known):
-        assert any(ip in str(commit["changes"]) for ip in last.ips), commit
+    for intent in w.proxy.audited("intent", after=known):
+        assert any(ip in str(intent["changes"]) for ip in last.ips), intent

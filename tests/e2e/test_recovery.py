@@ -88,7 +88,7 @@ def test_other_settings_replace_the_rules_in_one_transaction(w):
         with w.unbroken_traffic(s, period=0.001):
             w.restart(*flags)
         assert w.source_seen(w.client, s.ip) == seen
-        assert [c["rules"] for c in w.proxy.audit("commit")[known:] if c["rules"] != "kept"] \
+        assert [c["rules"] for c in w.proxy.audited("commit", known) if c["rules"] != "kept"] \
             == ["replaced"]
     assert [w.answers(w.client, p.ip, 80, 3) for p in pinned] == pins
 
@@ -107,7 +107,7 @@ def test_another_layout_is_replaced_in_one_transaction(w):
     known = len(w.proxy.audit("commit"))
     with w.unbroken_traffic(s, period=0.001):
         w.restart()
-    assert w.proxy.audit("commit")[known]["rules"] == "recreated"
+    assert w.proxy.audited("commit", known)[0]["rules"] == "recreated"
     assert "of-the-future" not in w.n1.run("nft", "list", "sets")
     w.expect_model()
 
