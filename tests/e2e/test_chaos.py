@@ -136,7 +136,8 @@ class Chaos:
     def delete_element(self):
         def deleted():
             """It may have gone by itself since the listing."""
-            name, members = self.dice.choice(sorted(self.w.elements().items()))
+            with self.editing:  # nft starts its listing again at every commit
+                name, members = self.dice.choice(sorted(self.w.elements().items()))
             member = self.dice.choice(sorted(members))
             key = member[:4] if name.endswith(("endpoints", "pins")) else member
             return not name.endswith("pins") and self.w.n1.attempt(

@@ -109,5 +109,5 @@ def test_another_program_s_commits_cause_no_work_and_no_starvation(w):
         until(lambda: next(turn) > 200, 60, "many commits have gone by")
         assert w.proxy.metrics()["sluice_readbacks_total"] <= readbacks + 1
         w.restart()
-        w.expect_model()
+    w.expect_model()
     assert not w.proxy.audit("repair")
