@@ -91,7 +91,7 @@ static void judge_pin(void *context, const struct entry *entry)
 	struct sweep *sweep = context;
 	enum family family = sweep->map / 2;
 	struct element pin = { { { family } }, SET_ENDPOINTS, sweep->map % 2 };
-	struct entry again = { entry->key };
+	struct entry again = { entry->key, .flags = entry->flags };
 
 	/* A pin reads as a slot would, but for the client's address in the slot's place. */
 	entry_to_element(entry, &pin);
