@@ -40,7 +40,7 @@ struct sweep {
 	struct batch deletions;
 	size_t deleted_in_pass, pins_deleted;
 	uint32_t flows_deleted[FAMILY_COUNT];
-	bool failed;
+	enum sweep_outcome outcome;
 };
 
 struct applier {
@@ -98,7 +98,7 @@ void sweep_abandon(struct sweep *sweep);
 int monitor_listen(const struct applier *applier, bool listen);
 void monitor_read(struct applier *applier);
 /* Commits a batch, not listening meanwhile if it is large. Returns as batch_commit(). */
-int monitor_commit(struct applier *applier, struct batch *batch);
+int monitor_commit(struct applier *applier, struct batch *batch, uint64_t epoch_after);
 
 /* takeover.c: kube-proxy's rules, and removing our own. */
 void takeover_put_marker(struct batch *batch, enum family family);

@@ -217,7 +217,7 @@ void commit_try(struct applier *applier)
 		return;
 
 	uint64_t start = clock_monotonic();
-	int r = monitor_commit(applier, &commit->batch);
+	int r = monitor_commit(applier, &commit->batch, commit->marker.epoch);
 	if (r < 0) {
 		/* After an overflow of replies, the transaction may have been committed anyway. */
 		applier->in_doubt = true;

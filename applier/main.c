@@ -38,7 +38,7 @@ static void drop_planner(struct applier *applier, int error)
 		commit_refuse(applier, why);
 	channel_close(&applier->planner);
 	sweep_abandon(&applier->sweep);
-	while (applier->readback.active)
+	for (applier->readback.sets.size = 0; applier->readback.active;)
 		readback_step(applier);
 }
 

@@ -74,7 +74,7 @@ static uint32_t count_commits(const struct applier *applier)
 	return netlink_ask(applier->netlink, NFT_MSG_GETGEN, 0, NULL, NULL, NFTA_GEN_ID);
 }
 
-int monitor_commit(struct applier *applier, struct batch *batch)
+int monitor_commit(struct applier *applier, struct batch *batch, uint64_t epoch_after)
 {
 	/* With a listener the kernel makes an event of each element, which doubles a large load. */
 	if (batch->bytes.size <= applier->heard_most)
@@ -87,6 +87,6 @@ int monitor_commit(struct applier *applier, struct batch *batch)
 	if (monitor_listen(applier, true) < 0)
 		log_fatal(-errno, "cannot listen to nftables again");
 	if (r == 0 && count_commits(applier) != before + 1)
-		doubt(applier, applier->commit.marker.epoch);
+		doubt(applier, epoch_after);
 	return r;
 }

@@ -148,21 +148,20 @@ static void start(struct applier *applier, enum read_scope scope)
 	channel_end(&applier->planner);
 }
 
-/* Reads a front end's slots by key up to the first empty one. Unlike a dump, this is linear. */
+/* Reads slots by key, in linear time. An empty one ends its list, so the upper half go singly. */
 static void probe(struct applier *applier, const struct element *size)
 {
 	struct element slot = { size->frontend, SET_ENDPOINTS, size->local };
 	struct visitor visitor = { forward, applier };
 
 	applier->readback.set = slot;
-	for (int r = 0; r == 0 && slot.number < size->number;) {
-		struct batch request = { 0 };
-
-		do
-			batch_put_element(&request, NFT_MSG_GETSETELEM, &slot);
-		while (++slot.number < size->number && slot.number % PROBE_RUN);
-		r = netlink_exchange(applier->readback.netlink, &request.bytes, entries_visit,
-				     &visitor);
+	for (struct batch request = { 0 }; slot.number < size->number;) {
+		if (slot.number > size->number / 2)
+			request.open_end = 0;
+		batch_put_element(&request, NFT_MSG_GETSETELEM, &slot);
+		if (++slot.number == size->number || slot.number % PROBE_RUN == 0)
+			netlink_exchange(applier->readback.netlink, &request.bytes, entries_visit,
+					 &visitor);
 	}
 }
 
@@ -171,7 +170,7 @@ int readback_handle(struct applier *applier, struct message *message)
 	struct wire_reader *in = &message->in;
 	size_t slots = 0;
 
-	if (applier->readback.active)
+	if (applier->readback.active || channel_backlog(&applier->planner) > MESSAGE_SIZE_MAX)
 		return -EPROTO;
 	if (message->type == MSG_READ) {
 		enum read_scope scope = wire_get_enum(in, READ_SCOPES);

@@ -4,7 +4,8 @@
 #include "applier/applier.h"
 
 #define KEPT_MAX (4 * 1024 * 1024)
-#define PASSES_MAX 4 /* Another program's NAT may make a flow again as fast as it is deleted. */
+#define PASSES_MAX 4
+#define DELETIONS_SIZE (8 * 1024 * 1024)
 
 struct kept {
 	struct element key; /* with no number, and for an endpoint no side */
@@ -36,7 +37,7 @@ void sweep_spare(struct sweep *sweep, const struct element *element)
 {
 	bool flow = element->set == SET_ENDPOINTS && element->frontend.protocol == IPPROTO_UDP;
 
-	if (sweep->stage != SWEEP_IDLE && (flow || element->set == SET_PINNABLE))
+	if (sweep->stage && sweep->kept.count < KEPT_MAX && (flow || element->set == SET_PINNABLE))
 		keep(sweep, element);
 }
 
@@ -91,7 +92,7 @@ static void judge_pin(void *context, const struct entry *entry)
 	struct sweep *sweep = context;
 	enum family family = sweep->map / 2;
 	struct element pin = { { { family } }, SET_ENDPOINTS, sweep->map % 2 };
-	struct entry again = { entry->key, .flags = entry->flags };
+	struct entry key = { entry->key, .flags = entry->flags }, again = *entry;
 
 	/* A pin reads as a slot would, but for the client's address in the slot's place. */
 	entry_to_element(entry, &pin);
@@ -101,15 +102,14 @@ static void judge_pin(void *context, const struct entry *entry)
 	const struct kept *kept = find(sweep, pin);
 	bool named = sweep->pins == PINS_ALL ||
 		     find(sweep, (struct element){ pin.frontend, SET_STICKY });
-	if (kept ? entry->expiration <= kept->number * UINT64_C(1000) : !named)
+	again.timeout = kept ? kept->number * UINT64_C(1000) : 0;
+	if (kept ? entry->expiration <= again.timeout : !named)
 		return;
-	batch_put_entry(&sweep->deletions, NFT_MSG_DELSETELEM, family, PINS(pin.local), &again);
-	if (kept) { /* Its Service's timeout has been shortened. */
-		again.value = entry->value;
-		again.timeout = kept->number * UINT64_C(1000);
-		batch_put_entry(&sweep->deletions, NFT_MSG_NEWSETELEM, family, PINS(pin.local),
-				&again);
-	}
+	/* Add, so that one just expired fails nothing; delete; and add if it is only shortened. */
+	for (int step = 0; step < (kept ? 3 : 2); step++)
+		batch_put_entry(&sweep->deletions,
+				step == 1 ? NFT_MSG_DELSETELEM : NFT_MSG_NEWSETELEM, family,
+				PINS(pin.local), step == 1 ? &key : &again);
 	sweep->pins_deleted += !kept;
 	sweep->deleted_in_pass++;
 }
@@ -120,6 +120,7 @@ void sweep_abandon(struct sweep *sweep)
 		continue;
 	table_done(&sweep->kept);
 	arena_done(&sweep->arena);
+	buffer_done(&sweep->deletions.bytes);
 	*sweep = (struct sweep){ .netlink = sweep->netlink };
 }
 
@@ -138,19 +139,19 @@ static void start_pass(struct applier *applier)
 		sweep->stage = SWEEP_FLOWS;
 		netlink_end(&request, netlink_begin(&request, CONNTRACK(IPCTNL_MSG_CT_GET),
 						    AF_UNSPEC, NLM_F_DUMP));
+		netlink_send(sweep->netlink, &request);
 	} else {
 		size_t flows = sweep->flows_deleted[FAMILY_V4] + sweep->flows_deleted[FAMILY_V6];
 
 		if (flows || sweep->pins_deleted)
 			audit_record(&applier->audit, "sweep", ",\"flows\":%zu,\"pins\":%zu", flows,
 				     sweep->pins_deleted);
-		wire_put_u8(channel_begin(&applier->planner, MSG_SWEPT), !sweep->failed);
+		wire_put_u8(channel_begin(&applier->planner, MSG_SWEPT), sweep->outcome);
 		FOR_EACH_FAMILY(family)
 			wire_put_u32(&applier->planner.out, sweep->flows_deleted[family]);
 		channel_end(&applier->planner);
 		sweep_abandon(sweep);
 	}
-	sweep->failed |= netlink_send(sweep->netlink, &request) < 0;
 }
 
 void sweep_step(struct applier *applier)
@@ -161,16 +162,17 @@ void sweep_step(struct applier *applier)
 	int r = pins ? netlink_step(sweep->netlink, entries_visit, &visitor)
 		     : netlink_step(sweep->netlink, judge_flow, sweep);
 
-	/* A deletion fails if its entry has expired meanwhile. The next pass shows what is left. */
-	if (pins)
-		batch_commit(&sweep->deletions, applier->netlink);
-	else
+	/* A set's dump resumes by count, so it skips as many pins as are deleted meanwhile. */
+	if (!pins)
 		netlink_exchange(applier->netlink, &sweep->deletions.bytes, NULL, NULL);
-	sweep->failed |= r < 0 && r != -ENOENT;
+	else if (!r || sweep->deletions.bytes.size > MIN(applier->batch_most / 4, DELETIONS_SIZE))
+		monitor_commit(applier, &sweep->deletions, applier->marker.epoch);
+	sweep->outcome = r < 0 && r != -ENOENT ? SWEPT_FAILED : sweep->outcome;
 	if (r != 0)
 		return;
 	if (!sweep->deleted_in_pass || ++sweep->passes == PASSES_MAX) {
-		sweep->failed |= sweep->deleted_in_pass > 0;
+		if (sweep->deleted_in_pass)
+			sweep->outcome = MAX(sweep->outcome, pins ? SWEPT_FAILED : SWEPT_RECURRING);
 		sweep->passes = 0;
 		sweep->flows &= pins;
 		sweep->map += pins;

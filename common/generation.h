@@ -76,6 +76,9 @@ enum read_scope { READ_FRONTENDS, READ_ENDPOINTS, READ_TO_COMPARE, READ_SCOPES }
  */
 enum pin_scope { PINS_NONE, PINS_NAMED, PINS_ALL, PIN_SCOPES };
 
+/* Stale entries may also be made again, by another program's NAT, as fast as they are deleted. */
+enum sweep_outcome { SWEPT_CLEAN, SWEPT_RECURRING, SWEPT_FAILED, SWEEP_OUTCOMES };
+
 /* What another program did to the table, from least to most urgent. */
 enum disturbance {
 	DISTURBED_NOT,

@@ -78,7 +78,7 @@ enum message_type {
 	MSG_FOUND,     /* struct marker, then each family's u32 capacity. Opens READ_FRONTENDS */
 	MSG_ELEMENTS,  /* elements to the end */
 	MSG_READ_END,  /* bool alien: there was something that no element describes */
-	MSG_SWEPT,     /* bool clean, then each family's u32 conntrack entries deleted */
+	MSG_SWEPT,     /* u8 enum sweep_outcome, then each family's u32 conntrack entries deleted */
 	MSG_DISTURBED, /* u8 enum disturbance */
 
 	/* sluicectl and the planner. */

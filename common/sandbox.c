@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/landlock.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -15,6 +16,7 @@ static const struct sandbox_rule base_rules[] = {
 	SANDBOX_ALLOW(mremap),
 	SANDBOX_ALLOW(munmap),
 	SANDBOX_ALLOW_IF(madvise, ARG_IS(2, MADV_DONTNEED)),
+	{ SCMP_SYS(madvise), EINVAL, 1, { { 2, SCMP_CMP_NE, MADV_DONTNEED } } }, /* huge pages */
 	SANDBOX_ALLOW(clock_gettime),
 	SANDBOX_ALLOW(ppoll),
 	SANDBOX_ALLOW(recvmsg),
@@ -90,11 +92,19 @@ static int compare_bytes(const void *a, const void *b)
 	return *(const char *)a - *(const char *)b;
 }
 
+/* The first large sort asks the kernel for the size of memory; a large block, about huge pages. */
+static void warm_up_libc(void)
+{
+	void *volatile block = malloc(4 * 1024 * 1024);
+	char many[2048] = { 0 };
+
+	free(block);
+	sort_items(many, sizeof(many), 1, compare_bytes);
+}
+
 int sandbox_limit_calls(const struct sandbox_rule *rules, size_t count)
 {
-	/* qsort() asks the kernel for the size of memory, the first time that it sorts a lot. */
-	char many[2048] = { 0 };
-	sort_items(many, sizeof(many), 1, compare_bytes);
+	warm_up_libc();
 
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_KILL_PROCESS);
 	if (!filter)

@@ -2,9 +2,11 @@
 
 #define ADD(set) (SET_COUNT + (set))
 #define DELETE(set) (set)
+#define UNGUARD (2 * SET_COUNT)
 #define MESSAGE_SIZE (32 * 1024)
 
 static const uint8_t order[STAGES] = {
+	UNGUARD,
 	/* An interval must go before one that overlaps it can come. */
 	DELETE(SET_ALLOWED),
 	ADD(SET_ALLOWED),
@@ -63,6 +65,11 @@ void changes_add(struct changes *changes, const struct element *element)
 void changes_delete(struct changes *changes, const struct element *element)
 {
 	put(changes, DELETE(element->set), false, element);
+}
+
+void changes_unguard(struct changes *changes, const struct element *element)
+{
+	put(changes, UNGUARD, false, element);
 }
 
 void changes_replace(struct changes *changes, const struct element *old, const struct element *new)

@@ -6,7 +6,7 @@
 #include "common/channel.h"
 #include "common/element.h"
 
-#define STAGES (2 * SET_COUNT)
+#define STAGES (2 * SET_COUNT + 1)
 
 struct changes {
 	struct buffer stages[STAGES]; /* each as in MSG_CHANGES */
@@ -24,6 +24,8 @@ struct tally {
 
 void changes_add(struct changes *changes, const struct element *element);
 void changes_delete(struct changes *changes, const struct element *element);
+/* Deletes a front end that stays from "firewalled", ahead of the ranges that it allowed. */
+void changes_unguard(struct changes *changes, const struct element *element);
 /* Gives a slot another endpoint. The two halves are never parted. */
 void changes_replace(struct changes *changes, const struct element *old, const struct element *new);
 void changes_clear(struct changes *changes);

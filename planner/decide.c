@@ -46,8 +46,7 @@ static const char *why_not_proxied(const struct service *service,
 		[EXCLUDED_HEADLESS] = "it is headless",
 		[EXCLUDED_NO_CLUSTER_IP] = "it has no cluster IP",
 		[EXCLUDED_EXTERNAL_NAME] = "it is of type ExternalName, which only DNS serves",
-		[EXCLUDED_OTHER_PROXY] = "its label service.kubernetes.io/service-proxy-name gives "
-					 "it to another proxy",
+		[EXCLUDED_OTHER_PROXY] = "its service-proxy-name label gives it to another proxy",
 	};
 
 	if (!service->stored.bytes)

@@ -140,7 +140,10 @@ bool found_reconcile(struct found *found, struct plan *plan)
 		if (stray->set == SET_PINNABLE &&
 		    !plan_keep_timeout(plan, stray->frontend.ip.family, stray->number))
 			return false;
-		changes_delete(&plan->changes, stray);
+		const struct front *front = plan_find_front(plan, &stray->frontend);
+		bool opens = stray->set == SET_FIREWALLED && front &&
+			     front->sets & SET_BIT(SET_FRONTENDS);
+		(opens ? changes_unguard : changes_delete)(&plan->changes, stray);
 	}
 	return true;
 }

@@ -262,6 +262,11 @@ void front_apply(struct plan *plan, struct front *front, const struct wanted *wa
 		if (!wanted && front->sets && !front->swept)
 			sets = SET_BIT(SET_RETIRED);
 	}
+	if (wanted && front->sets & ~sets & SET_BIT(SET_FIREWALLED)) {
+		changes_unguard(&plan->changes,
+				&(struct element){ front->address, SET_FIREWALLED });
+		front->sets &= ~SET_BIT(SET_FIREWALLED);
+	}
 	for (enum set set = 0; set <= SET_RETIRED; set++)
 		if ((sets ^ front->sets) & SET_BIT(set))
 			(sets & SET_BIT(set) ? changes_add : changes_delete)(

@@ -256,29 +256,61 @@ static void replace_ranges(struct plan *plan, size_t which, struct buffer *list)
 	*old = *list;
 }
 
-/* A flow to an address that has only now become a NodePort's may be older than that. */
+static bool lists_ip(const struct buffer *ips, const struct ip *wanted)
+{
+	BUFFER_FOR_EACH(struct ip, ip, ips)
+		if (ip_equal(ip, wanted))
+			return true;
+	return false;
+}
+
+static void retire(struct plan *plan, const struct frontend *address)
+{
+	struct front *front = plan_touch_front(plan, address);
+
+	if (!front->sets) {
+		front->sets = SET_BIT(SET_RETIRED);
+		changes_add(&plan->changes, &(struct element){ *address, SET_RETIRED });
+	}
+	front->swept = false;
+	plan_mark_due(plan, address, true, false);
+}
+
+/* Flows to an address that joins the NodePorts' are untranslated; those to one that leaves, stale.
+ */
+static void follow_nodeport_flows(struct plan *plan, const struct ip *ip, bool joins)
+{
+	CLEANUP(buffer_done) struct buffer nodeports = { 0 };
+
+	TABLE_FOR_EACH(struct front, front, &plan->fronts)
+		if (front->address.protocol == IPPROTO_UDP &&
+		    front->address.ip.family == ip->family && ip_is_zero(&front->address.ip))
+			BUFFER_PUSH(&nodeports, front->address);
+	BUFFER_FOR_EACH(struct frontend, nodeport, &nodeports)
+		if (joins)
+			plan_mark_due(plan, nodeport, true, false);
+		else
+			retire(plan, &(struct frontend){ *ip, IPPROTO_UDP, nodeport->port });
+}
+
 static void update_nodeport_ips(struct plan *plan)
 {
-	const struct buffer *ranges = &plan->ranges[RANGES_NODEPORT],
-			    *all = &plan->model->host_addresses;
-	struct buffer ips = { 0 };
+	const struct buffer *ranges = &plan->ranges[RANGES_NODEPORT];
+	CLEANUP(buffer_done) struct buffer old = plan->nodeport_ips;
 
-	for (size_t i = 0; i < BUFFER_COUNT(all, struct ip); i++)
-		if (ranges_contain(BUFFER_ITEMS(ranges, struct cidr),
-				   BUFFER_COUNT(ranges, struct cidr),
-				   &BUFFER_ITEMS(all, struct ip)[i]))
-			BUFFER_PUSH(&ips, BUFFER_ITEMS(all, struct ip)[i]);
-
-	bool same = ips.size == plan->nodeport_ips.size &&
-		    (!ips.size || memcmp(ips.data, plan->nodeport_ips.data, ips.size) == 0);
-	buffer_done(&plan->nodeport_ips);
-	plan->nodeport_ips = ips;
+	plan->nodeport_ips = (struct buffer){ 0 };
 	plan->nodeport_ips_changed = true;
-	if (!same)
-		TABLE_FOR_EACH(struct front, front, &plan->fronts)
-			if (front->address.protocol == IPPROTO_UDP &&
-			    ip_is_zero(&front->address.ip))
-				plan_mark_due(plan, &front->address, true, false);
+	BUFFER_FOR_EACH(struct ip, ip, &plan->model->host_addresses) {
+		if (!ranges_contain(BUFFER_ITEMS(ranges, struct cidr),
+				    BUFFER_COUNT(ranges, struct cidr), ip))
+			continue;
+		BUFFER_PUSH(&plan->nodeport_ips, *ip);
+		if (!lists_ip(&old, ip))
+			follow_nodeport_flows(plan, ip, true);
+	}
+	BUFFER_FOR_EACH(struct ip, ip, &old)
+		if (!lists_ip(&plan->nodeport_ips, ip))
+			follow_nodeport_flows(plan, ip, false);
 }
 
 static void update_ranges(struct plan *plan)

@@ -39,15 +39,19 @@ static void list_flows(struct listing *listing, const struct front *front)
 						 .target = front->serving[i] });
 }
 
-/* A front end on one of the host's own addresses takes that port from a NodePort (PKT-18). */
+/* A NodePort and a front end on the host's own address are judged together (PKT-18). */
 static void list_shadows(struct listing *listing, const struct plan *plan,
-			 const struct frontend *nodeport)
+			 const struct frontend *due)
 {
-	for (size_t i = 0; i < BUFFER_COUNT(&plan->nodeport_ips, struct ip); i++) {
-		struct frontend shadow = { BUFFER_ITEMS(&plan->nodeport_ips, struct ip)[i],
-					   IPPROTO_UDP, nodeport->port };
+	struct frontend nodeport = { { due->ip.family }, IPPROTO_UDP, due->port };
 
-		list_flows(listing, plan_find_front(plan, &shadow));
+	BUFFER_FOR_EACH(struct ip, ip, &plan->nodeport_ips) {
+		struct frontend shadow = { *ip, IPPROTO_UDP, due->port };
+
+		if (ip_is_zero(&due->ip))
+			list_flows(listing, plan_find_front(plan, &shadow));
+		else if (ip_equal(&due->ip, ip))
+			list_flows(listing, plan_find_front(plan, &nodeport));
 	}
 }
 
@@ -92,7 +96,7 @@ uint64_t sweep_start(struct sweep *sweep, struct plan *plan, struct channel *app
 		flows |= due->flows;
 		if (due->flows)
 			list_flows(&listing, front);
-		if (due->flows && ip_is_zero(&due->address.ip))
+		if (due->flows)
 			list_shadows(&listing, plan, &due->address);
 		if (!due->pins || pins == PINS_ALL)
 			continue;
@@ -138,7 +142,8 @@ void sweep_pretend(struct plan *plan)
 int sweep_finish(struct sweep *sweep, struct plan *plan, struct wire_reader *in,
 		 struct status *status)
 {
-	bool clean = wire_get_bool(in), judged[FAMILY_COUNT] = { false };
+	enum sweep_outcome outcome = wire_get_enum(in, SWEEP_OUTCOMES);
+	bool judged[FAMILY_COUNT] = { false };
 	uint64_t now = clock_monotonic();
 
 	TABLE_FOR_EACH(struct due, due, &sweep->judged)
@@ -151,14 +156,16 @@ int sweep_finish(struct sweep *sweep, struct plan *plan, struct wire_reader *in,
 	}
 	wire_require(in, sweep->running);
 	sweep->running = false;
-	if (!clean) {
+	if (outcome == SWEPT_FAILED) {
 		sweep->delay = MIN(MAX(2 * sweep->delay, SECOND / 4), RETRY_MAX);
 		sweep->retry_at = now + sweep->delay;
 		if (sweep->delay > SECOND)
-			log_warning(0, "stale UDP flows or pins are still there after a sweep; "
-				       "trying again");
+			log_warning(0, "cannot delete stale UDP flows or pins; trying again");
 		return wire_end(in);
 	}
+	/* Our rules cannot make a stale flow, so those that keep coming are another program's. */
+	if (outcome == SWEPT_RECURRING)
+		log_debug("another program translates UDP flows to a Service's address");
 	release_retired(plan, &sweep->judged);
 	*sweep = (struct sweep){ .all_pins_due = sweep->all_pins_due };
 	return wire_end(in);

@@ -11,6 +11,7 @@
 #define PROBE_SLOTS 8192
 #define UNSIZED_SLOTS_MAX 4096
 #define ROOMY_BATCH (64 * 1024 * 1024)
+#define UNCONFIRMED_CAUSES_SIZE (16 * 1024 * 1024)
 #define LIES_MAX 8
 #define READ_GAP (200 * MILLISECOND)
 #define TRIM_AFTER (20 * MILLISECOND)
@@ -78,6 +79,8 @@ static void continue_reading(struct sync *sync)
 		uint64_t gap = MAX(READ_GAP, 4 * (now - sync->read_started));
 
 		sync->read_allowed = now + MIN(gap, sync->settings->sync_period / 2);
+		if (sync->disturbance == DISTURBED_CHANGED)
+			sync->read_at = sync->read_allowed;
 		sync->lies = 0;
 		sync->state = SYNC_READ;
 	}
@@ -114,13 +117,14 @@ static void finish_round(struct sync *sync)
 		status->repairs++;
 	}
 	buffer_reset(&sync->triggers);
+	buffer_reset(&sync->causes);
 	changes_clear(&sync->plan->changes);
 	if (sync->full || now - sync->started > TRIM_AFTER)
 		malloc_trim(0);
 	status->ready = true;
 	status->wall_synced = wall;
 	sync->round_allowed = now + sync->settings->min_sync_period;
-	sync->queued = sync->refusals = 0;
+	sync->queued = sync->refusals = sync->blocked = 0;
 	sync->repairing = sync->full = false;
 	sync->rounds++;
 	sync->state = SYNC_IDLE;
@@ -136,9 +140,7 @@ static size_t bytes_for_rules(const struct layout *layout, enum rules rules)
 
 static void send_causes(struct sync *sync)
 {
-	struct model *model = sync->plan->model;
-
-	for (struct wire_reader in = wire_reader_of(model->causes.data, model->causes.size);
+	for (struct wire_reader in = wire_reader_of(sync->causes.data, sync->causes.size);
 	     wire_more(&in);) {
 		const uint8_t *start = in.next;
 
@@ -173,6 +175,7 @@ static void send_generation(struct sync *sync, enum reason reason, enum rules ru
 	wire_put_u64(channel_begin(&sync->applier, MSG_COMMIT), sync->tally.digest);
 	channel_end(&sync->applier);
 	sync->layout = generation.layout;
+	sync->opens_round = first;
 	sync->state = SYNC_COMMITTING;
 	log_write(sync->settings->dry_run ? LEVEL_INFO : LEVEL_DEBUG, 0,
 		  "generation %" PRIu64 " has %zu changes", generation.number,
@@ -237,7 +240,11 @@ static void start_round(struct sync *sync, bool full)
 		       : sync->next_queued ? sync->next_queued
 					   : sync->started;
 	sync->next_queued = 0;
-	buffer_append(&sync->triggers, model->triggers.data, model->triggers.size);
+	if (sync->causes.size < UNCONFIRMED_CAUSES_SIZE) {
+		buffer_append(&sync->causes, model->causes.data, model->causes.size);
+		buffer_append(&sync->triggers, model->triggers.data, model->triggers.size);
+	}
+	model_settle(model);
 	changes_clear(&sync->plan->changes);
 	sync->plan->changes.muted = full;
 	plan_update(sync->plan);
@@ -257,7 +264,6 @@ static void commit_round(struct sync *sync, enum reason reason, enum rules rules
 		send_generation(sync, reason, rules, true);
 	else
 		finish_round(sync);
-	model_settle(sync->plan->model);
 	if (sync->settings->dry_run && sync->state == SYNC_COMMITTING)
 		note_commit(sync, &(struct marker){ LAYOUT_VERSION, 0, sync->marker.number + 1,
 						    sync->tally.digest });
@@ -300,9 +306,9 @@ static void reconcile(struct sync *sync)
 	FOR_EACH_FAMILY(family)
 		sync->plan->layout.families[family].capacity =
 			MIN(found->capacity[family], CAPACITY_MAX);
-	if (foreign || absent || sync->refusals >= 3)
+	if (foreign || absent || sync->blocked >= 3)
 		rules = RULES_RECREATED;
-	else if (found->alien || found->repeated || sync->refusals == 2 ||
+	else if (found->alien || found->repeated || sync->blocked == 2 ||
 		 !found_reconcile(found, sync->plan))
 		rules = RULES_REFILLED;
 	found_done(found);
@@ -333,6 +339,7 @@ static void take_refusal(struct sync *sync)
 	uint64_t delay = sync->refusals < 2 ? 0 : (50 * MILLISECOND) << MIN(sync->refusals, 16);
 
 	sync->refusals++;
+	sync->blocked = sync->opens_round ? sync->blocked + 1 : 0;
 	sync->status->refusals++;
 	FOR_EACH_FAMILY(family)
 		sync->status->families[family].sync_failures += sync->settings->families[family];
@@ -452,4 +459,5 @@ void sync_done(struct sync *sync)
 	found_done(&sync->found);
 	table_free_items(&sync->sweep.judged);
 	buffer_done(&sync->triggers);
+	buffer_done(&sync->causes);
 }

@@ -33,6 +33,7 @@ struct sync {
 	size_t probed;
 	bool seeded, must_dump, comparing; /* comparing: a verify has the applier's reader */
 	unsigned refusals, lies;	   /* in a row */
+	unsigned blocked; /* refusals in a row with no part of a round getting through */
 	enum disturbance disturbance;
 	bool repairing;
 	uint64_t read_at, read_started, read_allowed, round_allowed;
@@ -40,8 +41,9 @@ struct sync {
 	/* The round under way. */
 	bool full;
 	uint64_t started, queued, next_queued;
-	struct buffer triggers;
-	uint64_t rounds; /* finished so far */
+	struct buffer causes, triggers; /* kept until it is confirmed */
+	bool opens_round;		/* of the generation last sent */
+	uint64_t rounds;		/* finished so far */
 	uint64_t wall_committed;
 };
 

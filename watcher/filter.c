@@ -17,7 +17,6 @@
 /* clang-format off */
 #define FAIL_IF(name, error, ...) { SCMP_SYS(name), (error), \
 	sizeof((struct scmp_arg_cmp[]){ __VA_ARGS__ }) / sizeof(struct scmp_arg_cmp), { __VA_ARGS__ } }
-#define ARG_IS_NOT(index, value) { (index), SCMP_CMP_NE, (value), 0 }
 #define ARG_ABOVE(index, value) { (index), SCMP_CMP_GT, (value), 0 }
 /* clang-format on */
 
@@ -43,7 +42,6 @@ static const struct sandbox_rule file_rules[] = {
 	SANDBOX_ALLOW_IF(fcntl, ARG_IS(1, F_GETFL)),
 	SANDBOX_ALLOW_IF(fcntl, ARG_IS(1, F_SETFL), ARG_MASKED(2, O_ASYNC, 0)),
 	/* Newer C libraries try other advice, for thread stacks and huge pages, and do without. */
-	FAIL_IF(madvise, EINVAL, ARG_IS_NOT(2, MADV_DONTNEED)),
 };
 
 static const struct sandbox_rule network_rules[] = {

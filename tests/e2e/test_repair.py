@@ -98,7 +98,7 @@ def test_another_program_s_commits_cause_no_work_and_no_starvation(w):
     readbacks = w.proxy.metric("sluice_readbacks_total", lambda n: n >= 0)
 
     def commit():
-        """Now and then, enough events to overflow a listener's socket."""
+        """Now and then, a large one."""
         marks = range(20000 if next(turn) % 50 == 25 else 1)
         w.n1.nft("flush set ip busy marks",
                  f"add element ip busy marks {{ {', '.join(map(str, marks))} }}")

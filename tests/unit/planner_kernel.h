@@ -198,7 +198,7 @@ static void kernel_finish_sweep(struct kernel *kernel)
 	}
 	kernel->kept.size = 0;
 	kernel->sweeping = false;
-	wire_put_u8(channel_begin(&kernel->planner, MSG_SWEPT), clean);
+	wire_put_u8(channel_begin(&kernel->planner, MSG_SWEPT), clean ? SWEPT_CLEAN : SWEPT_FAILED);
 	wire_put_u64(&kernel->planner.out, 0);
 	channel_end(&kernel->planner);
 }

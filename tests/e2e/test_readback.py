@@ -1,0 +1,108 @@
+"""Sweeps and read-backs at the sizes, and beside the neighbours, where their short cuts apply."""
+
+import socket
+
+import pytest
+
+from lab import bulk, objects, until
+from lab.waiting import every
+
+pytestmark = pytest.mark.sluice_only
+
+IP, OTHER_IP = "10.96.0.50", "10.96.0.51"
+FIXED = {"proto": "UDP", "sport": 5353}
+
+
+def write_service(w, name, ip, pods, proto="TCP", **spec):
+    w.write_manifest(f"{name}.json", objects.service(name, proto, clusterIP=ip, **spec),
+                     objects.endpoint_slice(name, [objects.endpoint(p) for p in pods], proto))
+
+
+def test_a_neighbour_s_flows_keep_no_front_end_retired(offline):
+    """F10, F19: once the Service has gone, another program's NAT takes its address."""
+    w = offline
+    write_service(w, "handed-over", IP, [w.a], "UDP")
+    write_service(w, "other", OTHER_IP, [w.a], "UDP")
+    w.start()
+    w.expect(w.client, IP, 80, "a", proto="UDP")
+    w.n1.nft("add table ip other",
+             "add chain ip other nat { type nat hook prerouting priority -100; }",
+             f"add rule ip other nat ip daddr {IP} udp dport 80 dnat to {w.b.ip}:8080")
+    senders = [w.client.socket(IP, socket.SOCK_DGRAM) for _ in range(300)]
+    with every(0.001, lambda: [sender.sendto(b"?", (IP, 80)) for sender in senders]):
+        w.write_manifest("handed-over.json")
+        w.write_manifest("other.json")
+        until(lambda: not w.elements()["frontends"] | w.elements()["retired"], 30, "both are gone")
+    for sender in senders:
+        sender.close()
+    w.expect(w.client, IP, 80, "b", **FIXED)
+
+
+def test_many_pins_go_in_one_sweep_and_the_rest_stay(offline):
+    """AFF-5, F11."""
+    w = offline
+    write_service(w, "web", IP, [w.a, w.b], sessionAffinity="ClientIP")
+    w.start()
+    w.proxy.audited("commit")
+    w.proxy.stop()
+    w.n1.nft(*("add element ip sluice pins { " + ", ".join(
+        f"{IP} . tcp . 80 . 11.0.{i}.{j} timeout 1h : {(w.a, w.a, w.a, w.b)[i % 4].ip} . 8080"
+        for j in range(250)) + " }" for i in range(80)))
+    write_service(w, "web", IP, [w.b], sessionAffinity="ClientIP")
+    w.start()
+    w.proxy.audited("sweep")
+    assert w.proxy.audit("sweep")[0]["pins"] >= 15000
+    until(lambda: len(w.elements()["pins"]) == 5000, 30, "the other endpoint's pins are all there")
+    assert {pin[4] for pin in w.elements()["pins"]} == {w.b.ip}
+
+
+def test_flows_end_with_their_node_port_address(w):
+    """F9, F16: the host keeps the address, but it is no longer the node's."""
+    s = w.service([w.a], "UDP", type="NodePort")
+    w.expect(w.outside, w.n1.ip, s.node_port, "a", **FIXED)
+    w.patch_node({"status": {"addresses": [{"type": "InternalIP", "address": "10.244.1.1"}]}},
+                 "/status")
+    w.expect(w.outside, w.n1.ip, s.node_port, "refused", **FIXED)
+    w.expect(w.client, "10.244.1.1", s.node_port, "a", **FIXED)
+
+
+def test_a_large_table_is_read_by_key(offline):
+    """SYN-7: past 65,536 slots a start does not dump them, and still sees any that a rule could."""
+    w = offline
+    write_service(w, "web", IP, [w.a, w.b, w.c, w.d, w.n2])
+    w.write_manifest("large.json", *(body for n in range(5) for body in bulk.large_service(
+        f"large{n}", f"10.96.0.6{n}", range(8200))))
+
+    def restart():
+        commits = len(w.proxy.audit("commit"))
+        w.start()
+        w.proxy.audited("commit", commits, seconds=60)
+        record = w.proxy.audit("commit")[commits]
+        return record["reason"], record["added"], record["changes"]
+    w.start()
+    w.proxy.audited("commit", seconds=60)
+    w.proxy.stop()
+    assert restart() == ("start", 0, [])
+    w.proxy.stop()
+    w.n1.nft(f"add element ip sluice endpoints {{ {IP} . tcp . 80 . 7 : 192.0.2.1 . 80 }}")
+    assert restart() == ("repair", 0, [f"-endpoints {IP}:80/tcp #7 192.0.2.1:80"])
+
+
+def test_a_change_whose_event_was_lost_is_repaired(offline):
+    """SYN-6: a neighbour overflows the applier's queue of events, and hides a deletion."""
+    w = offline
+    write_service(w, "web", IP, [w.a])
+    w.start("--iptables-sync-period=10s")
+    w.expect(w.client, IP, 80, "a")
+    w.n1.nft("add table ip busy", "add set ip busy marks { type mark; }")
+    marks = ", ".join(map(str, range(50000)))
+
+    def dropped():
+        return any(int(line.split()[8]) for line in
+                   w.n1.run("cat", "/proc/net/netlink").splitlines()[1:] if line.split()[1] == "12")
+    with w.proxy.paused("applier"):
+        until(lambda: w.n1.nft(f"add element ip busy marks {{ {marks} }}")
+              or w.n1.nft("flush set ip busy marks") or dropped(), 60, "events are lost")
+        w.n1.nft(f"delete element ip sluice frontends {{ {IP} . tcp . 80 }}")
+    w.expect(w.client, IP, 80, "a", seconds=30)
+    w.proxy.audited("repair")
