@@ -37,7 +37,9 @@ class Cluster:
 
 
 def make_image(build, folder):
-    make("image", f"BUILD={build}", f"IMAGE_OUTPUT={folder}")
+    # Spelt as plain `make` spells it, or the recorded header dependencies would not match.
+    name = build.relative_to(SOURCE) if build.is_relative_to(SOURCE) else build
+    make("image", f"BUILD={name}", f"IMAGE_OUTPUT={folder}")
     return folder / "sluice-image.tar"
 
 

@@ -13,6 +13,7 @@ PACKAGES = [*debian.build_libraries(), debian.kernel_package("arm64"), "iproute2
 INIT = """#!/bin/sh
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev
+ln -s /proc/self/fd/0 /dev/stdin
 depmod
 modprobe --all virtio_pci virtio_console virtio_net virtio_rng
 exec sh /shell
