@@ -168,11 +168,15 @@ def test_the_rollback_job_waits_for_sluice_to_leave(idle, cluster, bundle, pod):
     rollback.start_all()
     assert rollback.finish("cleanup") != 0
 
-    with idle.unbroken_traffic(idle.barrier()):
-        idle.start_kube_proxy()
-        until(lambda: idle.n1.attempt("nft", "list chain ip6 kube-proxy services").returncode == 0
-              and idle.n1.attempt("nft", "list chain ip kube-proxy services").returncode == 0,
-              60, "kube-proxy has its rules in", 0.1)
+    def synced(family):
+        series = f'kubeproxy_sync_proxy_rules_duration_seconds_count{{ip_family="{family}"}}'
+        return series in idle.n1.get("127.0.0.1", 10250, "/metrics")[2]
+
+    service = idle.barrier()
+    with idle.unbroken_traffic(service):
+        idle.start_kube_proxy("--metrics-bind-address=127.0.0.1:10250")
+        until(lambda: synced("IPv4") and synced("IPv6"), 60, "kube-proxy has its rules in")
+    with idle.unbroken_traffic(service):
         pod.signal("sluice", "TERM")
         pod.finish("applier")
         rollback.start_all()
