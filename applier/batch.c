@@ -1,6 +1,5 @@
 #include "applier/batch.h"
 
-#include <endian.h>
 #include <libnftnl/udata.h>
 #include <string.h>
 

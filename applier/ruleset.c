@@ -235,10 +235,11 @@ static void write_hooks(struct rule_writer *out, const struct layout *layout,
 		if_nodeport_in(out, "frontends");
 		rule_verdict(out, NFT_GOTO, "nodeport-service");
 
-		/* FRONTEND @no-endpoints reject; ip daddr @cluster-ips reject; @service-cidrs drop
-		 */
+		/* ct status dnat return; @no-endpoints, @cluster-ips reject; @service-cidrs drop */
 		hook(out, own ? "filter-output" : "filter-forward", own ? number : NF_INET_FORWARD,
 		     0);
+		rule_test(out, CT_STATUS, IPS_DST_NAT);
+		rule_verdict(out, NFT_RETURN, NULL);
 		if_guarded_in(out, "no-endpoints", limits);
 		rule_reject(out);
 		rule_lookup(out, KEY(DADDR), "cluster-ips", true);

@@ -78,16 +78,20 @@ void takeover_run(struct applier *applier)
 
 int takeover_cleanup(struct applier *applier)
 {
-	struct batch batch = { 0 };
+	struct batch rules = { 0 }, batch = { 0 };
 
 	FOR_EACH_FAMILY(family) {
-		if (exists(applier->netlink, family, TABLE, NULL))
+		/* A deleted table's rules would run on for a moment with empty maps, and drop. */
+		if (exists(applier->netlink, family, TABLE, NULL)) {
+			put(&rules, NFT_MSG_DELRULE, family, TABLE, NULL);
 			put(&batch, NFT_MSG_DELTABLE, family, TABLE, NULL);
+		}
 		if (only_marks(applier->netlink, family))
 			put(&batch, NFT_MSG_DELTABLE, family, RIVAL, NULL);
 		else if (exists(applier->netlink, family, RIVAL, CALICO_MARKER))
 			put(&batch, NFT_MSG_DELCHAIN, family, RIVAL, CALICO_MARKER);
 	}
+	batch_commit(&rules, applier->netlink);
 
 	int r = batch_commit(&batch, applier->netlink);
 	if (r == 0)

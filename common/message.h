@@ -51,7 +51,7 @@ enum message_type {
 	MSG_FINDING, /* finding.h */
 
 	/* Planner to reporter. */
-	MSG_STATUS,	  /* status.h; on every change, and with each MSG_PING of the supervisor */
+	MSG_STATUS,	  /* status.h; after a commit, and with each MSG_PING of the supervisor */
 	MSG_HEALTH_BEGIN, /* no fields. At MSG_HEALTH_END, ports not named since are closed */
 	MSG_HEALTH_END,	  /* no fields */
 	MSG_HEALTH_PORT,  /* string namespace, string name, u16 port, then for each family: bool

@@ -37,7 +37,7 @@ struct planner {
 	struct processes processes;
 	struct buffer findings;
 	bool status_due, api_due, health_lost, announced;
-	uint64_t reported_rounds;
+	uint64_t reported_rounds, reported_until;
 	struct client clients[CLIENTS_MAX];
 	struct verify verify;
 };

@@ -9,6 +9,10 @@
 
 #define BACKLOG_MAX (256 * 1024)
 
+/* Waking the reporter costs a tenth of an update, so under churn it is told at this pace. */
+#define STATUS_INTERVAL SECOND
+#define STATUS_BURST 32
+
 void report_refresh(struct planner *planner)
 {
 	struct status *status = &planner->status;
@@ -90,6 +94,16 @@ static void send_health(struct planner *planner, bool room)
 	buffer_reset(&plan->health_changes);
 }
 
+static bool may_report_round(struct planner *planner)
+{
+	uint64_t now = clock_monotonic();
+
+	if (planner->reported_until > now + STATUS_BURST * STATUS_INTERVAL)
+		return false; /* The supervisor's next ping will bring it. */
+	planner->reported_until = MAX(planner->reported_until, now) + STATUS_INTERVAL;
+	return true;
+}
+
 void report_turn(struct planner *planner)
 {
 	struct channel *reporter = &planner->reporter;
@@ -97,8 +111,9 @@ void report_turn(struct planner *planner)
 	uint64_t was_eligible = planner->status.node_eligible;
 
 	report_refresh(planner);
-	planner->status_due |= planner->reported_rounds != planner->sync.rounds ||
-			       was_eligible != planner->status.node_eligible;
+	planner->status_due |=
+		was_eligible != planner->status.node_eligible ||
+		(planner->reported_rounds != planner->sync.rounds && may_report_round(planner));
 	planner->reported_rounds = planner->sync.rounds;
 	if (planner->sync.state == SYNC_IDLE)
 		send_health(planner, room);

@@ -6,8 +6,8 @@
 
 #include "common/log.h"
 
-#define DUMPED_SLOTS_MAX                                                                           \
-	65536 /* A dump takes the square of its size; beyond this, keys are faster. */
+/* A dump takes time in the square of its size. Beyond this, reading by key is faster. */
+#define DUMPED_SLOTS_MAX 262144
 #define PROBE_SLOTS 8192
 #define UNSIZED_SLOTS_MAX 4096
 #define ROOMY_BATCH (64 * 1024 * 1024)

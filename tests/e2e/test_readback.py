@@ -67,11 +67,12 @@ def test_flows_end_with_their_node_port_address(w):
 
 
 def test_a_large_table_is_read_by_key(offline):
-    """SYN-7: past 65,536 slots a start does not dump them, and still sees any that a rule could."""
+    """SYN-7: past 262,144 slots a start does not dump them, and still sees any that a rule could."""
     w = offline
     write_service(w, "web", IP, [w.a, w.b, w.c, w.d, w.n2])
-    w.write_manifest("large.json", *(body for n in range(5) for body in bulk.large_service(
-        f"large{n}", f"10.96.0.6{n}", range(8200))))
+    large, *slices = bulk.large_service("large", OTHER_IP, range(8200))
+    large["spec"]["externalIPs"] = [f"198.51.100.{n}" for n in range(1, 17)]
+    w.write_manifest("large.json", large, *slices)
 
     def restart():
         commits = len(w.proxy.audit("commit"))
