@@ -3,6 +3,8 @@
 
 VERSION := 0.1.0
 BUILD ?= build
+# One spelling for the folder, since the dependency files name their targets by it.
+override BUILD := $(patsubst $(CURDIR)/%,%,$(abspath $(BUILD)))
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
 FUZZ_CC ?= clang

@@ -1,5 +1,6 @@
 #include "applier/batch.h"
 
+#include <endian.h>
 #include <libnftnl/udata.h>
 #include <string.h>
 

@@ -165,8 +165,7 @@ static void write_guard(struct rule_writer *out, const struct limits *limits)
 {
 	if (!limits->protected_count)
 		return;
-	/* fib daddr type local accept; ip daddr != @cluster-ips ip daddr != @service-cidrs accept
-	 */
+	/* fib daddr type local accept; ip daddr != @cluster-ips, != @service-cidrs accept */
 	rule_chain(out, "protected-port", NULL, 0, 0);
 	if_host(out, DADDR_TYPE);
 	rule_verdict(out, NF_ACCEPT, NULL);
