@@ -118,9 +118,10 @@ class Workload:
         if "spec" not in lab.api("GET", f"{SERVICES}/{CANARIES[-1]}", check=False):
             with concurrent.futures.ThreadPoolExecutor(8) as pool:
                 list(pool.map(lambda i: self.create(lab, i), range(self.services)))
-            for name in CANARIES:
+            # The server's allocator does not know of the copies' addresses, so it must not choose.
+            for n, name in enumerate(CANARIES, 201):
                 lab.put(SLICES, endpoint_slice(name, [endpoint(lab.pods["a"])]))
-                lab.put(SERVICES, service(name))
+                lab.put(SERVICES, service(name, clusterIP=f"10.96.0.{n}"))
         for path in (SERVICES, SLICES):
             others = lab.api("GET", f"{path}?limit=1")["metadata"]["remainingItemCount"]
             assert others >= self.services, f"{self.etcd_data} is incomplete: delete it"
