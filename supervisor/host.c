@@ -82,6 +82,9 @@ static void set_table_size(const struct config *config, struct buffer *findings)
 	int64_t entries = MAX(scaled, config_integer(config, OPT_CONNTRACK_MIN));
 	if (read_number(SYSCTLS "max") < entries)
 		set(SYSCTLS "max", entries, OPT_CONNTRACK_PER_CORE, findings);
+	/* The hash table is the whole host's, and writable even where the limit is not. */
+	if (read_number(SYSCTLS "max") < entries)
+		return;
 	if (read_number(SYSCTLS "buckets") < entries / 4) /* The same figure, for all to read. */
 		set(HASHSIZE, entries / 4, OPT_CONNTRACK_PER_CORE, findings);
 }

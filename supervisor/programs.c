@@ -60,11 +60,10 @@ static bool is_passed_on(enum role role, const char *assignment)
 		enum role role;
 		const char *prefix;
 	} variables[] = {
-		{ ROLE_WATCHER, "HTTPS_PROXY=" },	 { ROLE_WATCHER, "https_proxy=" },
-		{ ROLE_WATCHER, "HTTP_PROXY=" },	 { ROLE_WATCHER, "http_proxy=" },
-		{ ROLE_WATCHER, "NO_PROXY=" },		 { ROLE_WATCHER, "no_proxy=" },
-		{ ROLE_WATCHER, "SSL_CERT_FILE=" },	 { ROLE_WATCHER, "SSL_CERT_DIR=" },
-		{ ROLE_APPLIER, "SLUICE_SEND_BUFFER=" },
+		{ ROLE_WATCHER, "HTTPS_PROXY=" },   { ROLE_WATCHER, "https_proxy=" },
+		{ ROLE_WATCHER, "HTTP_PROXY=" },    { ROLE_WATCHER, "http_proxy=" },
+		{ ROLE_WATCHER, "NO_PROXY=" },	    { ROLE_WATCHER, "no_proxy=" },
+		{ ROLE_WATCHER, "SSL_CERT_FILE=" }, { ROLE_APPLIER, "SLUICE_SEND_BUFFER=" },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(variables); i++)

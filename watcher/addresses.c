@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define DUMP_BUFFER_SIZE (32 * 1024)
+#define DUMP_TRIES_MAX 16
 
 int addresses_open(struct addresses *addresses)
 {
@@ -110,8 +111,12 @@ int addresses_refresh(struct addresses *addresses, struct channel *planner)
 	while (receive(addresses->notices, &ignored, 1, MSG_DONTWAIT) >= 0 || errno == ENOBUFS)
 		;
 
-	/* The change that interrupts a dump leaves a notice too, which brings the next one. */
-	int r = dump(addresses->dumps, &ips);
+	/* A pod's link that comes or goes interrupts a dump too, and may leave no notice. */
+	int r = -EAGAIN;
+	for (int tries = 0; r == -EAGAIN && tries < DUMP_TRIES_MAX; tries++) {
+		ips.size = 0;
+		r = dump(addresses->dumps, &ips);
+	}
 	if (r < 0 && (r != -EAGAIN || addresses->ever_sent))
 		return r == -EAGAIN ? 0 : r;
 	encode(&ips, &message);

@@ -23,6 +23,7 @@ static void open_multi(struct client *client)
 {
 	client->multi = must_exist(curl_multi_init());
 	client->heard_port = 0;
+	client->doubtful = false;
 }
 
 static void probe_ended(struct request *probe, const struct outcome *outcome);
@@ -200,6 +201,8 @@ static void detach(struct request *request)
 
 static void end(struct request *request, enum ending ending, const char *message)
 {
+	/* An HTTP/2 connection outlives a request that is given up, and would carry the retry. */
+	request->client->doubtful |= ending == ENDED_STALLED;
 	if (!request->code && ending != ENDED_RENEWED)
 		count_request(request);
 	detach(request);
@@ -249,6 +252,9 @@ static void end_finished(struct request *request, CURLcode result)
 		end(request, ENDED_STOPPED, "the reply is malformed");
 	} else if (result == CURLE_OK && request->code) {
 		end(request, ENDED_CLEANLY, "the reply ended early");
+	} else if (text_starts_with(request->error, "Unsupported proxy")) {
+		/* libcurl goes on to quote the URL, password and all. */
+		end(request, ENDED_BROKEN, "the proxy's URL is malformed or of an unknown scheme");
 	} else {
 		if (blames_credentials(request, result))
 			doubt_credentials(request->client);
@@ -338,6 +344,8 @@ static uint64_t probe_due(const struct client *client)
 
 	if (client->probe.easy)
 		return NEVER;
+	if (client->doubtful)
+		return 0;
 	for (const struct request *request = client->requests; request; request = request->next) {
 		/* A request that cannot be renewed gets one probe for each period of silence. */
 		uint64_t since = client_heard(request);
@@ -368,8 +376,10 @@ void client_run(struct client *client)
 		note_renewal(client, credentials_reload(&client->credentials));
 	if (client->reconnect)
 		drop_connections(client, ENDED_RENEWED, "the credentials changed");
-	if (clock_monotonic() >= probe_due(client))
+	if (clock_monotonic() >= probe_due(client)) {
+		client->doubtful = false;
 		client_start(client, &client->probe, "/version", MEDIA_JSON, NULL);
+	}
 }
 
 void client_hold(struct client *client)

@@ -58,6 +58,7 @@ struct client {
 	long heard_port; /* the connection that spoke last, and when */
 	uint64_t heard, reload_due;
 	bool reconnect, probed;
+	bool doubtful; /* a request has stalled, so a probe is due at once */
 
 	/* News for the owner, who clears it. */
 	bool renewed;  /* there are new credentials */

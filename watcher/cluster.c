@@ -36,9 +36,12 @@ void cluster_list_files(const struct cluster *cluster, struct readable *readable
 		readable_add_replaceable(readable, "/etc/resolv.conf");
 		readable_add_replaceable(readable, "/etc/hosts");
 	}
-	if (!client->credentials.secrets[SECRET_AUTHORITY].size)
-		for (size_t i = 0; i < ARRAY_SIZE(system_authorities); i++)
-			readable_add(readable, system_authorities[i]);
+	if (client->credentials.secrets[SECRET_AUTHORITY].size)
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(system_authorities); i++)
+		readable_add(readable, system_authorities[i]);
+	if (client->route.system_bundle)
+		readable_add_replaceable(readable, client->route.system_bundle);
 }
 
 void cluster_post(struct cluster *cluster, const struct event *event)

@@ -41,7 +41,6 @@ static const struct sandbox_rule file_rules[] = {
 	SANDBOX_ALLOW_IF(fcntl, ARG_IS(1, F_SETFD)),
 	SANDBOX_ALLOW_IF(fcntl, ARG_IS(1, F_GETFL)),
 	SANDBOX_ALLOW_IF(fcntl, ARG_IS(1, F_SETFL), ARG_MASKED(2, O_ASYNC, 0)),
-	/* Newer C libraries try other advice, for thread stacks and huge pages, and do without. */
 };
 
 static const struct sandbox_rule network_rules[] = {
@@ -67,6 +66,7 @@ static const struct sandbox_rule network_rules[] = {
 	SANDBOX_ALLOW_IF(writev, ARG_ABOVE(0, STDOUT_FILENO)),
 	SANDBOX_ALLOW_IF(ioctl, ARG_IS(1, FIONREAD)),
 	SANDBOX_ALLOW_IF(ioctl, ARG_IS(1, FIONBIO)),
+	SANDBOX_ALLOW_IF(ioctl, ARG_IS(1, SIOCGIFINDEX)), /* for "nameserver fe80::1%eth0" */
 
 	/* How libcurl wakes itself. A stream pair can never be connected to anything else. */
 	SANDBOX_ALLOW_IF(socketpair, ARG_IS(0, AF_UNIX), ARG_MASKED(1, SOCKET_TYPE, SOCK_STREAM)),

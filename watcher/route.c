@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "watcher/object.h"
+
 #define CONNECT_SECONDS 15L
 #define KEEPALIVE_SECONDS 30L
 
@@ -135,6 +137,7 @@ int route_find(struct route *route, const struct credentials *credentials)
 	for (size_t size = strlen(prefix); size && prefix[size - 1] == '/';)
 		prefix[--size] = '\0';
 	route->authority = arena_printf(arena, "%s:%s", host, port);
+	route->system_bundle = text_or(getenv("SSL_CERT_FILE"), NULL);
 	find_proxy(route, credentials->proxy_url, host, port);
 
 	/* libcurl verifies the URL's host, so name that and connect elsewhere. */
@@ -234,6 +237,10 @@ const char *route_apply(const struct route *route, const struct credentials *cre
 	/* One handshake serves every request that HTTP/2 can carry. */
 	curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_2TLS);
 	curl_easy_setopt(easy, CURLOPT_PIPEWAIT, 1L);
+	if (route->system_bundle) {
+		curl_easy_setopt(easy, CURLOPT_CAINFO, route->system_bundle);
+		curl_easy_setopt(easy, CURLOPT_PROXY_CAINFO, route->system_bundle);
+	}
 	if (!apply_tls(credentials, easy))
 		return "this libcurl cannot take certificates from memory; use its OpenSSL build";
 	if (!apply_token(&credentials->secrets[SECRET_TOKEN], headers))

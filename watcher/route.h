@@ -10,6 +10,7 @@ struct route {
 	const char *base;      /* for requests; with tls-server-name, that is its host */
 	const char *authority; /* the real HOST:PORT, fit for a log */
 	const char *host_header, *proxy;
+	const char *system_bundle; /* SSL_CERT_FILE, which Go reads and libcurl does not; or NULL */
 	struct curl_slist *connect_to;
 	bool tls;
 	bool resolves_names;

@@ -1,6 +1,7 @@
 """The API client against the real server, directly or through a relay (API-1 to API-12, F12)."""
 
 import re
+import socket
 import time
 from urllib.parse import parse_qsl, urlsplit
 
@@ -160,7 +161,7 @@ def test_a_stalled_planner_holds_the_watcher_back_and_loses_no_update(w):
 
 
 def test_a_dead_connection_is_noticed_and_a_quiet_one_kept(w, relay):
-    """F12, four ways at once, since each takes most of a minute."""
+    """F12, five ways at once, since each takes most of a minute."""
     def dry_run(name, kubeconfig):
         argv = [*w.command, *w.arguments(kubeconfig=kubeconfig), "--dry-run", "-v=2"]
         proxy = w.launch(argv, w.n2, log=name)
@@ -173,20 +174,24 @@ def test_a_dead_connection_is_noticed_and_a_quiet_one_kept(w, relay):
                                                             **{"proxy-url": tunnel.url}))
     s = w.service([w.a])
     (quiet_tunnel, quiet), (hung_tunnel, hung) = tunnelled("quiet"), tunnelled("hung")
+    mute_tunnel, mute = tunnelled("mute")
     http1 = dry_run("http1", relay.kubeconfig)
     w.barrier()
     port = w.n1.run("ss", "-Htn", "state", "established", "dst", f"{API}:6443").split()[2]
     w.lab.lan.nft("table ip vanish { chain in { type filter hook input priority 0; "
                   f"tcp sport {port.rpartition(':')[2]} drop; }}; }}")
     hung_tunnel.passages[0].frozen = True
+    mute_tunnel.hangs_after_hello = 2  # so that no watch is open to notice it
+    mute_tunnel.passages[0].connection.shutdown(socket.SHUT_RDWR)
     w.endpoints(s.name, [w.c])
 
     w.proxy.metric('sluice_api_last_heard_seconds{resource="services"}', lambda age: age > 20, 40)
     assert w.n1.get("127.0.0.1", 10256, "/healthz")[0] == 200
-    for proxy in (w.proxy, hung):
+    for proxy in (w.proxy, hung, mute):
         proxy.logged("stopped answering", seconds=NOTICED_SECONDS)
     w.expect(w.client, s.ip, 80, "c")
     until(lambda: len(hung_tunnel.passages) == 2, 20, "a new connection")
+    until(lambda: len(mute_tunnel.passages) == 3, 20, "a third connection")
     time.sleep(1)
     assert len(quiet_tunnel.passages) == 1 and len(queries(relay, "nodes")) >= 3
     assert "watcher: warning" not in quiet.text() + http1.text()

@@ -155,6 +155,21 @@ def test_the_server_is_verified(idle, cluster, complaint):
         idle.barrier()
 
 
+def test_ssl_cert_file_names_the_system_s_authorities(idle):
+    bundle = project(idle.dir / "trust", ca=(idle.lab.dir / "apiserver.crt").read_text())["ca"]
+    idle.start(kubeconfig=idle.lab.write_kubeconfig(
+        "trusting", USER, **{"certificate-authority": None}), env={"SSL_CERT_FILE": bundle})
+    idle.barrier()
+
+
+@pytest.mark.parametrize("url", [f"http://me:s3cret@{API}:port", f"ftp://me:s3cret@{API}"])
+def test_a_wrong_proxy_url_keeps_its_password(idle, url):
+    idle.start(kubeconfig=idle.lab.write_kubeconfig("proxied", USER),
+               env={"HTTPS_PROXY": url, "NO_PROXY": "", "no_proxy": ""})
+    idle.proxy.logged("cannot follow Services", "proxy")
+    assert "s3cret" not in idle.proxy.text()
+
+
 @pytest.mark.parametrize("scheme, no_proxy, configured, used", [
     ("http", "", False, True), ("http", "example,192.168.77.0/24", False, False),
     ("https", "*", True, True), ("socks5", "", True, True)])
@@ -182,7 +197,8 @@ def answer_dns(server):
 
 def test_names_are_resolved_inside_the_sandbox(idle):
     """At first no name server answers; then one does."""
-    (idle.dir / "resolv.conf").write_text(f"nameserver {API}\noptions timeout:1 attempts:1\n")
+    (idle.dir / "resolv.conf").write_text(
+        f"nameserver {API}\nnameserver fe80::1%lo\noptions timeout:1 attempts:1\n")
     idle.command[:0] = ["unshare", "--mount", "sh", "-c",
                         'mount --bind "$0" /etc/resolv.conf && exec "$@"', idle.dir / "resolv.conf"]
     idle.start(kubeconfig=idle.lab.write_kubeconfig(

@@ -37,7 +37,10 @@ class Passage(socketserver.StreamRequestHandler):
             self.server.passages.append(self)
             self.wfile.write(welcome)
             other = {self.connection: upstream, upstream: self.connection}
+            doomed, greeted = len(self.server.passages) == self.server.hangs_after_hello, False
             while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
+                greeted |= ready is upstream
+                self.frozen |= doomed and greeted and ready is self.connection
                 if not self.frozen:
                     other[ready].sendall(data)
 
@@ -46,6 +49,7 @@ class Tunnel(socketserver.ThreadingTCPServer):
     """A context manager. `passages` lists the connections so far, each with its `target`."""
 
     daemon_threads = True
+    hangs_after_hello = None  # which connection, from 1, freezes once the client has its TLS keys
 
     def __init__(self, lab, scheme="http"):
         with lab.lan.inside():
