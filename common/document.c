@@ -408,6 +408,8 @@ static int read_entry(struct document_reader *reader, size_t depth, struct node 
 	}
 
 	json_t *displaced = json_object_get(mapping->value, name);
+	if (displaced && depth == 0 && text_equal(name, "kind"))
+		return fail(reader, line, "a second kind: put a line of --- between two objects");
 	if (displaced)
 		must_succeed(json_array_append(reader->kept, displaced));
 	must_succeed(json_object_set_nocheck(mapping->value, name, value.value));

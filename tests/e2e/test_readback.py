@@ -67,7 +67,7 @@ def test_flows_end_with_their_node_port_address(w):
 
 
 def test_a_large_table_is_read_by_key(offline):
-    """SYN-7: past 262,144 slots a start does not dump them, and still sees any that a rule could."""
+    """SYN-7: past 262,144 slots a start does not dump them, and still sees any that rules could."""
     w = offline
     write_service(w, "web", IP, [w.a, w.b, w.c, w.d, w.n2])
     large, *slices = bulk.large_service("large", OTHER_IP, range(8200))

@@ -87,6 +87,7 @@ static void errors(void **state)
 				 "no-break space here or on the line before");
 	check("// note\n{\"a\":1}", "1: a comment starts with #, not //");
 	check("[1]: 2", "1: a key is a mapping or a list");
+	check("kind: A\nx: 1\nkind: B", "3: a second kind: put a line of --- between two objects");
 }
 
 static void limits(void **state)
