@@ -34,7 +34,8 @@ def column(results, x, name):
     for step in range(high - low + 1):
         at = round(x + step * decade)
         yield f'<path d="M{at} {TOP - 4}V{bottom}" stroke="#e4e4e4"/>'
-        yield text(at, bottom + 12, f"{10 ** (low + step):g}",
+        tick = 10 ** (low + step)
+        yield text(at, bottom + 12, f"{tick:g}" if tick < 1000 else f"{tick // 1000}k",
                    ' font-size="9" fill="#666" text-anchor="middle"')
     for (row, line), (proxy, found) in figures.items():
         y, width = TOP + row * ROW_HEIGHT + line * BAR_PITCH, 0
